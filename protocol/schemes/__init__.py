@@ -1,0 +1,15 @@
+"""The schemes that a claim may name. A new one needs its module and an entry here."""
+
+from protocol.claim import Claim
+from protocol.errors import ChainmarkError
+from protocol.schemes.base import Scheme
+from protocol.schemes.chain import Chain
+
+SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Chain,)}
+
+
+def open_marks(claim: Claim) -> dict[str, Scheme]:
+    """Each mark of the claim, in order of name. Raises ChainmarkError on an unsound claim."""
+    if unknown := sorted(set(claim.terms.marks) - set(SCHEMES)):
+        raise ChainmarkError(f"The claim uses an unknown scheme, {unknown[0][:40]!r}. Upgrade Chainmark.")
+    return {name: SCHEMES[name](claim) for name in sorted(claim.terms.marks)}
