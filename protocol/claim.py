@@ -144,8 +144,7 @@ class Claim:
         return found
 
     def _check_controls(self) -> None:
-        if math.prod(self.terms.shape) < MIN_INPUT_BYTES:
-            raise ChainmarkError(f"Inputs under {MIN_INPUT_BYTES} bytes cannot carry a sound mark.")
+        check_input_size(self.terms.shape)
         count = len(self.array("controls", np.uint8, (None, *self.terms.shape)))
         if not MIN_CONTROLS <= count <= MAX_CONTROLS:
             raise ChainmarkError(
@@ -158,6 +157,14 @@ class Claim:
         labels = np.unique(self.array("references", np.int32, (count,)))
         if len(labels) < 2 or labels[0] < 0 or labels[-1] >= len(self.terms.classes):
             raise ChainmarkError("The claim's controls must show at least two of its classes. Embed again.")
+
+
+def check_input_size(shape: Sequence[int]) -> None:
+    """A tiny chain has fixed points, which a constant model would match."""
+    if math.prod(shape) < MIN_INPUT_BYTES:
+        raise ChainmarkError(
+            f"Inputs under {MIN_INPUT_BYTES} bytes cannot carry a sound mark. Use larger images."
+        )
 
 
 def owner_signed(owner_key: bytes, commitment: bytes, signature: bytes) -> bool:

@@ -24,14 +24,14 @@ def decode(data: bytes, name: str, channels: int | None = None, max_pixels: int 
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as file:
             if file.width * file.height > max_pixels:
                 raise Image.DecompressionBombError
-            image = _visible(ImageOps.exif_transpose(file))
+            pixels = visible(file)
     except Image.DecompressionBombError:
         raise ChainmarkError(f"{name} has more than the limit of {max_pixels:,} pixels. Shrink it.") from None
     except Exception:  # Pillow's parsers raise a dozen types on damaged files.
         raise ChainmarkError(
             f"{name} is damaged or not a {', '.join(FORMATS)} image. Replace or remove it."
         ) from None
-    return from_image(image if channels is None else image.convert("L" if channels == 1 else "RGB"))
+    return pixels if channels is None else conform(pixels, (*pixels.shape[:2], channels))
 
 
 def encode(pixels: Pixels, file_format: str = "PNG", **options: int | bool) -> bytes:
@@ -61,14 +61,14 @@ def from_image(image: Image.Image) -> Pixels:
     return np.array(image, np.uint8).reshape(image.height, image.width, -1)
 
 
-def _visible(image: Image.Image) -> Image.Image:
+def visible(image: Image.Image) -> Pixels:
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
         image = _eight_bit(image)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if not image.has_transparency_data:
-        return image.convert(mode)
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return from_image(image.convert(mode))
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
