@@ -1,0 +1,1 @@
+"""torch modules. No training loops and no I/O."""

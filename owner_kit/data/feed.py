@@ -1,0 +1,92 @@
+"""Batches of one shape, on the device."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from owner_kit import processes
+from owner_kit.data.samples import Source
+from owner_kit.progress import tracked
+from protocol.claim import Shape
+from protocol.pixels import Pixels, conform
+
+NO_LABEL = -1
+PIXELS_PER_BATCH = 64 * 32 * 32
+
+
+class Feed:
+    """Decodes each batch when asked. A set that fits in `resident_bytes` is decoded once and kept.
+
+    By default that is a quarter of a GPU's free memory and nothing on a CPU, where decoding is cheap
+    beside the model.
+    """
+
+    def __init__(
+        self, source: Source, shape: Shape, crop: float = 1.0, resident_bytes: int | None = None
+    ) -> None:
+        self.source, self.shape, self.crop = source, shape, crop
+        self.device = processes.device()
+        if resident_bytes is None:
+            resident_bytes = torch.cuda.mem_get_info(self.device)[0] // 4 if self.device.type == "cuda" else 0
+        self._fits = len(source) * int(np.prod(shape)) <= resident_bytes
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """uint8 NHWC images, and labels that are NO_LABEL where the data has none."""
+        if self._fits:
+            images, labels = self._resident
+            return images[indices], labels[indices]
+        return self._decode(indices)
+
+    def random(self, count: int) -> tuple[Tensor, Tensor]:
+        return self.batch(torch.randint(len(self), (count,)))
+
+    def in_order(self, label: str) -> Iterator[tuple[Tensor, Tensor]]:
+        for indices in tracked(torch.arange(len(self)).split(batch_size(self.shape)), label):
+            yield self.batch(indices)
+
+    @cached_property
+    def _resident(self) -> tuple[Tensor, Tensor]:
+        with ThreadPoolExecutor() as pool:
+            images, labels = zip(*pool.map(self._decode, torch.arange(len(self)).split(256)), strict=True)
+        return torch.cat(images), torch.cat(labels)
+
+    def _decode(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        images = np.empty((len(indices), *self.shape), np.uint8)
+        labels = []
+        for row, index in enumerate(indices.tolist()):
+            sample = self.source[index]
+            images[row] = fit(sample.image, self.shape, self.crop)
+            labels.append(NO_LABEL if sample.label is None else sample.label)
+        return torch.from_numpy(images).to(self.device), torch.tensor(labels, device=self.device)
+
+
+def batch_size(shape: tuple[int, ...]) -> int:
+    """For inference: small enough for a CPU's cache, large enough to fill a GPU."""
+    scale = 64 if processes.device().type == "cuda" else 1
+    return max(4, scale * PIXELS_PER_BATCH // (shape[0] * shape[1]))
+
+
+def fit(image: Pixels, shape: Shape, crop: float = 1.0) -> Pixels:
+    """The central `crop` of the largest window with `shape`'s proportions, resized to it."""
+    height, width = image.shape[:2]
+    scale = crop * min(height / shape[0], width / shape[1])
+    rows, columns = max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return conform(image[top : top + rows, left : left + columns], shape)
+
+
+def to_float(images: Tensor) -> Tensor:
+    """uint8 NHWC to float NCHW in [0, 1]. The memory stays channels-last."""
+    return images.permute(0, 3, 1, 2).float() / 255
+
+
+def to_uint8(images: Tensor) -> Tensor:
+    """Rounded, since truncating shifts a quarter of the levels."""
+    return (images.float().clamp(0, 1) * 255).round().to(torch.uint8).permute(0, 2, 3, 1)

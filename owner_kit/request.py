@@ -1,0 +1,59 @@
+"""What the owner asked `embed` for, once the model and data are open."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from owner_kit.client import AuthorityClient
+from owner_kit.data import Data
+from owner_kit.models import Model
+from owner_kit.output import Output
+from protocol.assessment import Assessment
+from protocol.claim import Claim
+from protocol.records import Record
+from protocol.schemes.chain import Profile
+
+
+class Options(Record):
+    """The flags of `owner-kit embed` that shape the mark. None leaves the choice to the scheme."""
+
+    schemes: tuple[str, ...] = ()
+    profile: Profile = "veiled"
+    max_drop: float = 0.5
+    survival: float | None = None
+    steps: int | None = None
+    from_scratch: bool = False
+    epochs: int = 30
+    class_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    data: Data
+    output: Output
+    options: Options
+    authority: AuthorityClient | None
+
+    def claim(self, make: Callable[[], Claim]) -> Claim:
+        """Make or resume the claim and, where there is an authority, commit to it and take its challenge."""
+        claim = self.output.draft(make)
+        return self.authority.challenge(claim) if self.authority else claim
+
+
+@dataclass(frozen=True)
+class Marked:
+    """A mark that passed its self-check. `model` is the marked copy of the owner's module."""
+
+    model: nn.Module = field(repr=False)
+    out: Path
+    claim: Path
+    check: Assessment
+    figures: dict[str, Any]
+    notes: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        return {"out": str(self.out), "claim": str(self.claim), **self.figures, **self.check.summary()}
