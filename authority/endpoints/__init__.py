@@ -1,0 +1,1 @@
+"""Talking to a suspect: protocols, recipes, and finding both from control images."""

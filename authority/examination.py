@@ -1,0 +1,151 @@
+"""Puts a claim's queries to a suspect, and gives back every answer with an account of how it was got."""
+
+import hashlib
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from authority.endpoints.discovery import Endpoint, open_endpoint
+from authority.endpoints.dispatch import Dispatcher, Errand
+from authority.endpoints.journal import Journal, Opening
+from authority.endpoints.outputs import Reader
+from authority.endpoints.probing import Prober
+from authority.endpoints.replies import Reply
+from authority.endpoints.target import Target
+from protocol.answers import Answer, Failure, LabelMap
+from protocol.assessment import Marks, Transcript
+from protocol.claim import Claim
+from protocol.errors import ChainmarkError
+from protocol.pixels import Pixels
+from protocol.records import canonical
+from protocol.suspect import Suspect
+
+__all__ = ["Examination", "Target", "examine"]
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Examination:
+    transcript: Transcript
+    suspect: Suspect
+
+
+def examine(
+    claim: Claim,
+    marks: Marks,
+    target: Target,
+    *,
+    journal: Path | None = None,
+    progress: Progress | None = None,
+) -> Examination:
+    """Settle the recipe on controls, freeze it, then send the marks' queries shuffled among fresh controls.
+
+    A failing endpoint gives Failure answers. Only bad input raises, as ChainmarkError.
+    `journal` lets an interrupted examination resume; the caller deletes it once the result is safe.
+    `progress` is told the answers so far and their total, from any thread.
+    """
+    images, places = _distinct_queries(claim, marks)
+    tell = progress or (lambda done, total: None)
+    tell(0, len(images))
+    with (
+        open_endpoint(target, claim.terms) as endpoint,
+        Journal(journal, _subject(claim, endpoint)) as record,
+    ):
+        dispatcher = Dispatcher(endpoint.send, target)
+        opening = record.opening or _probe(claim, target, endpoint, dispatcher, record)
+        settled = opening.settlement
+        if target.recipe not in (None, settled.recipe):
+            raise ChainmarkError(
+                f"{journal} was begun with another recipe. Leave the recipe out, or delete it."
+            )
+        # With no sound recipe, the other controls are still sent, so that the report can name the cause.
+        wanted = range(len(images) if settled.passed else len(claim.controls))
+        pending = [query for query in wanted if query not in record.answers]
+        random.SystemRandom().shuffle(pending)
+        if (recipe := settled.recipe) and not settled.failure:
+            reader = Reader(claim.terms.task, endpoint.discretion)
+
+            def deliver(position: int, reply: Reply) -> None:
+                record.record(pending[position], reader.read(reply, recipe.reading))
+                tell(len(record.answers), len(images))
+
+            dispatcher.run([Errand(recipe, [images[query] for query in pending], deliver)])
+
+    unasked, unsent = (
+        Answer(failure=f, attempts=0) for f in (settled.failure or Failure.NOT_SENT, Failure.NOT_SENT)
+    )
+    controls = [record.answers.get(query, unasked) for query in range(len(claim.controls))]
+    excuse = _excuser(claim, controls, settled.labels)
+    answers = {
+        name: [excuse(record.answers.get(q, unsent)) for q in queries] for name, queries in places.items()
+    }
+    suspect = Suspect(
+        kind="url" if target.is_url else "file",
+        location=endpoint.location,
+        file_sha256=endpoint.file_sha256,
+        certificate_sha256=endpoint.certificate_sha256() or opening.certificate_sha256,
+        recipe=settled.recipe.model_dump(mode="json") if settled.recipe else {},
+        labels=settled.labels,
+        started=opening.started,
+        finished=datetime.now(UTC),
+        recipe_from=opening.recipe_from,
+        probing_queries=settled.queries,
+        model_version=settled.model_version,
+        lossy_output=settled.lossy_output,
+    )
+    return Examination(Transcript(settled.labels, controls, answers), suspect)
+
+
+def _distinct_queries(claim: Claim, marks: Marks) -> tuple[list[Pixels], dict[str, list[int]]]:
+    """The controls, then each query once: one that two marks share would stand out by coming twice."""
+    images = list(claim.controls)
+    numbers: dict[tuple[tuple[int, ...], bytes], int] = {}
+    places: dict[str, list[int]] = {name: [] for name in marks}
+    for name, mark in marks.items():
+        for image in mark.queries:
+            number = numbers.setdefault((image.shape, hashlib.sha256(image.tobytes()).digest()), len(images))
+            if number == len(images):
+                images.append(image)
+            places[name].append(number)
+    return images, places
+
+
+def _subject(claim: Claim, endpoint: Endpoint) -> str:
+    parts = [claim.commitment.hex(), (claim.nonce or b"").hex(), endpoint.file_sha256 or endpoint.location]
+    return hashlib.sha256(canonical(parts)).hexdigest()
+
+
+def _probe(
+    claim: Claim, target: Target, endpoint: Endpoint, dispatcher: Dispatcher, record: Journal
+) -> Opening:
+    started = datetime.now(UTC)
+    settlement, answers = Prober(claim, dispatcher, endpoint.discretion).settle(endpoint.tiers, target.recipe)
+    opening = Opening(
+        subject=_subject(claim, endpoint),
+        started=started,
+        certificate_sha256=endpoint.certificate_sha256(),
+        recipe_from="operator" if target.recipe else "controls",
+        settlement=settlement,
+    )
+    # A failure is not frozen: no trigger goes out, and the next run may probe again.
+    if settlement.passed:
+        record.begin(opening)
+    for position, answer in answers.items():
+        record.record(position, answer)
+    return opening
+
+
+def _excuser(claim: Claim, controls: Sequence[Answer], labels: LabelMap) -> Callable[[Answer], Answer]:
+    """While some class has no known label, an unknown label may be that class: a failure, not a miss."""
+    read = labels.reader(claim.terms.classes)
+    heard = {read(answer.label) for answer in controls if answer.label is not None} - {None}
+    if labels.by == "index" or len(heard) == len(claim.terms.classes):
+        return lambda answer: answer
+    return lambda answer: (
+        replace(answer, label=None, failure=Failure.UNKNOWN_LABEL)
+        if answer.label is not None and read(answer.label) is None
+        else answer
+    )
