@@ -50,12 +50,16 @@ class AuthorityClient:
         """Fail now if the authority cannot be reached, or would not take a claim from this token."""
         identity = self._record(Identity, "GET", "me")
         if identity.role != "owner":
-            raise ChainmarkError("AUTHORITY_TOKEN is an auditor's. Ask the authority to enrol you as an owner.")
+            raise ChainmarkError(
+                "AUTHORITY_TOKEN is an auditor's. Ask the authority to enrol you as an owner."
+            )
         return identity
 
     def register(self, claim: Claim) -> ClaimStatus:
         """Log the claim's commitment. Nothing secret is sent."""
-        return self._record(ClaimStatus, "PUT", _path(claim), RegistrationRequest(signature=claim.signature.hex()))
+        return self._record(
+            ClaimStatus, "PUT", _path(claim), RegistrationRequest(signature=claim.signature.hex())
+        )
 
     def challenge(self, claim: Claim) -> Claim:
         """Register the claim, and return it under the one nonce that the authority logs for it."""
@@ -75,7 +79,9 @@ class AuthorityClient:
             return Standing()
         return Standing(status.challenges * (status.suspects + 1), Fraction(status.challenged_limit))
 
-    def request(self, claim: Claim, suspect: str | bytes, headers: Mapping[str, str] | None = None) -> JobStatus:
+    def request(
+        self, claim: Claim, suspect: str | bytes, headers: Mapping[str, str] | None = None
+    ) -> JobStatus:
         """Ask for a verification of a URL or an ONNX model. This discloses the claim to the authority."""
         fields: dict[str, Any] = {"url": suspect} if isinstance(suspect, str) else {"model": _base64(suspect)}
         fields["headers"] = dict(headers or {})
@@ -141,7 +147,9 @@ class AuthorityClient:
             return response.content
         if response.status_code == httpx.codes.UNAUTHORIZED:
             cause = "is not one that it knows, or was revoked" if self.has_token else "is not set"
-            raise ChainmarkError(f"{self.url} needs a token, and AUTHORITY_TOKEN {cause}. Ask it to enrol you.")
+            raise ChainmarkError(
+                f"{self.url} needs a token, and AUTHORITY_TOKEN {cause}. Ask it to enrol you."
+            )
         try:
             message = "".join(filter(str.isprintable, response.json()["error"]))[:500]
         except (ValueError, KeyError, TypeError):
@@ -159,7 +167,9 @@ def _base_url(url: str) -> httpx.URL:
     if base.scheme not in ("http", "https") or not base.host or base.userinfo or base.query:
         raise ChainmarkError("The authority's URL should look like https://host, with no user or query.")
     if base.scheme == "http" and not _is_loopback(base.host):
-        raise ChainmarkError("Plain HTTP would expose your token and claim. Use the authority's https:// URL.")
+        raise ChainmarkError(
+            "Plain HTTP would expose your token and claim. Use the authority's https:// URL."
+        )
     return base
 
 

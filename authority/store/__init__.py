@@ -1,0 +1,1 @@
+"""The authority's database: SQLite in its home, or PostgreSQL."""

@@ -1,0 +1,84 @@
+"""One verification, from an opened claim to a logged report. The command line and the workers share it."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlmodel import Session
+
+from authority import registry
+from authority.endpoints.target import Target
+from authority.examination import examine
+from authority.issuing import issue
+from authority.office import Ledger, Office
+from authority.sandbox import run_onnx
+from authority.store.tables import Draw, Issued
+from protocol.assessment import assess, detect
+from protocol.audit import read_predicate
+from protocol.claim import Claim
+from protocol.document import Document, Issuer
+from protocol.evidence import Evidence
+from protocol.report import ClaimSummary, Report, standing_of, trial_id
+from protocol.schemes import open_marks
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    document: Document
+    report: Report
+    evidence: bytes
+
+
+def verify(
+    office: Office,
+    claim: Claim,
+    target: Target,
+    supplied_by: str,
+    *,
+    job: str | None = None,
+    also: Callable[[Session], None] = lambda session: None,
+    **examining: Any,
+) -> Verification:
+    """`also` writes in the transaction that logs the report. `examining` goes to `examine`."""
+    marks, summary = open_marks(claim), ClaimSummary.of(claim)
+    with office.reading() as session:
+        row = registry.find(session, summary.commitment, summary.owner_key)
+        registered = row and registry.registered(session, row)
+        root = office.trust(session).root
+    opened = row and registry.open_draw(office, row, claim)
+
+    examination = examine(claim, marks, target, **examining)
+    readings = detect(claim, marks, examination.transcript, run_onnx)
+    evidence = Evidence(claim, examination.transcript, readings).to_bytes()
+
+    with office.reading() as session:
+        challenged = opened and registry.count_draw(
+            session, opened, trial_id(claim, examination.suspect, readings)
+        )
+    assessment = assess(claim, marks, examination.transcript, readings, standing_of(challenged, root.limit))
+    evidence_sha256 = hashlib.sha256(evidence).hexdigest()
+
+    def draft(issuer: Issuer) -> Report:
+        return Report(
+            issuer=issuer,
+            claim=summary,
+            registered=registered,
+            challenged=challenged,
+            suspect=examination.suspect,
+            supplied_by=supplied_by,
+            evidence_sha256=evidence_sha256,
+            assessment=assessment,
+        )
+
+    def record(ledger: Ledger, issued: Issued) -> None:
+        office.keep_evidence(ledger.session, issued.id, evidence)
+        if challenged:
+            draw = ledger.session.get_one(Draw, challenged.draws.entry)
+            draw.trial, draw.report = challenged.draws.trial, issued.entry
+        also(ledger.session)
+
+    document = issue(office, draft, registration=row.entry if row else None, job=job, also=record)
+    report = read_predicate(document)
+    assert isinstance(report, Report)
+    return Verification(document, report, evidence)
