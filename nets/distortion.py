@@ -34,6 +34,18 @@ def flip_and_shift(images: Tensor, reach: float = 0.125) -> Tensor:
     return images.permute(0, 2, 3, 1)[batch, rows[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
 
 
+def vary(images: Tensor) -> Tensor:
+    """More ordinary images out of few: each is mirrored and shifted, and half are magnified as well."""
+    moved = flip_and_shift(images)
+    half = len(images) // 2
+    zoom, *offset = torch.rand(3, half, device=images.device)
+    # Small images have no detail to magnify.
+    scale = 1 - zoom * (0.5 if min(images.shape[2:]) > 64 else 0.1)
+    return torch.cat(
+        [_resample(moved[:half], scale, scale, *((1 - scale) * (2 * o - 1) for o in offset)), moved[half:]]
+    )
+
+
 def _shifted_indices(count: int, size: int, reach: float, device: torch.device) -> Tensor:
     most = int(size * reach)
     indices = torch.arange(size, device=device) + torch.randint(-most, most + 1, (count, 1), device=device)
@@ -49,12 +61,17 @@ def _amount(images: Tensor, share: float) -> Tensor:
 def _move(images: Tensor) -> Tensor:
     mirror, zoomed, shifted, zoom, *offset = torch.rand(6, len(images), device=images.device)
     scale = torch.where(zoomed < 0.4, ZOOM[0] + (ZOOM[1] - ZOOM[0]) * zoom, 1.0)
-    theta = images.new_zeros(len(images), 2, 3)
-    theta[:, 0, 0] = torch.where(mirror < 0.5, -scale, scale)
-    theta[:, 1, 1] = scale
-    for axis, size in enumerate(reversed(images.shape[2:])):
-        pixels = ((2 * offset[axis] - 1) * SHIFT * size).round()
-        theta[:, axis, 2] = (shifted < 0.5) * 2 * pixels / size
+    shifts = (
+        (shifted < 0.5) * 2 * ((2 * amount - 1) * SHIFT * size).round() / size
+        for amount, size in zip(offset, reversed(images.shape[2:]), strict=True)
+    )
+    return _resample(images, torch.where(mirror < 0.5, -scale, scale), scale, *shifts)
+
+
+def _resample(images: Tensor, width: Tensor, height: Tensor, across: Tensor, down: Tensor) -> Tensor:
+    """Each image's window of this size and centre, where the whole image spans -1 to 1."""
+    zero = torch.zeros_like(width)
+    theta = torch.stack([width, zero, across, zero, height, down], 1).view(-1, 2, 3)
     grid = F.affine_grid(theta, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 

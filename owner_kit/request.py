@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
 from torch import nn
 
 from owner_kit.client import AuthorityClient
@@ -22,11 +23,11 @@ class Options(Record):
 
     schemes: tuple[str, ...] = ()
     profile: Profile = "veiled"
-    max_drop: float = 0.5
-    survival: float | None = None
-    steps: int | None = None
+    max_drop: float = Field(0.5, ge=0)
+    survival: float | None = Field(None, gt=0, le=1)
+    steps: int | None = Field(None, ge=1)
     from_scratch: bool = False
-    epochs: int = 30
+    epochs: int = Field(30, ge=1)
     class_names: tuple[str, ...] = ()
 
 

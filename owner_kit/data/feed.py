@@ -15,14 +15,14 @@ from protocol.claim import Shape
 from protocol.pixels import Pixels, conform
 
 NO_LABEL = -1
+CPU_RESIDENT_BYTES = 32 << 20
 PIXELS_PER_BATCH = 64 * 32 * 32
 
 
 class Feed:
     """Decodes each batch when asked. A set that fits in `resident_bytes` is decoded once and kept.
 
-    By default that is a quarter of a GPU's free memory and nothing on a CPU, where decoding is cheap
-    beside the model.
+    By default that is a quarter of a GPU's free memory or, on a CPU, too little to show beside torch itself.
     """
 
     def __init__(
@@ -31,7 +31,11 @@ class Feed:
         self.source, self.shape, self.crop = source, shape, crop
         self.device = processes.device()
         if resident_bytes is None:
-            resident_bytes = torch.cuda.mem_get_info(self.device)[0] // 4 if self.device.type == "cuda" else 0
+            resident_bytes = (
+                torch.cuda.mem_get_info(self.device)[0] // 4
+                if self.device.type == "cuda"
+                else CPU_RESIDENT_BYTES
+            )
         self._fits = len(source) * int(np.prod(shape)) <= resident_bytes
 
     def __len__(self) -> int:
@@ -53,7 +57,7 @@ class Feed:
 
     @cached_property
     def _resident(self) -> tuple[Tensor, Tensor]:
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             images, labels = zip(*pool.map(self._decode, torch.arange(len(self)).split(256)), strict=True)
         return torch.cat(images), torch.cat(labels)
 

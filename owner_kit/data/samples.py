@@ -52,6 +52,11 @@ class Data:
     test: Source | None = None
     classes: tuple[str, ...] = ()
 
+    def class_count(self) -> int:
+        return len(self.classes) or 1 + max(
+            sample.label or 0 for sample in iter(self.train.shuffled(MOST_HELD_OUT))
+        )
+
     def split(self) -> tuple[Source, Source]:
         """Images to train on, and others to measure on: the test set, or else a fifth held out."""
         if len(self.train) < MIN_IMAGES:

@@ -1,6 +1,7 @@
 """Image files in a folder or a zip: class folders, train/ and test/ of them, pairs, or loose images."""
 
 import os
+import posixpath
 import unicodedata
 import zipfile
 import zlib
@@ -67,7 +68,7 @@ def read_tree(tree: Tree) -> Data:
     if not images:
         raise ChainmarkError(f"{tree.root} holds no images. Give --data a folder of PNG or JPEG files.")
     # Folders that wrap everything, as zipping a folder makes, say nothing.
-    wrapping = os.path.commonprefix([images[0], images[-1]]).rpartition("/")[0]
+    wrapping = posixpath.commonpath([posixpath.dirname(name).lstrip("/") for name in (images[0], images[-1])])
     top = _Level(tree, images, len(wrapping) + 1 if wrapping else 0)
     train, test = top.child(TRAIN_NAMES), top.child(TEST_NAMES)
     train, test = (train, test) if train else (top, None)

@@ -37,6 +37,9 @@ class ModelCard(Record):
             raise ChainmarkError(f"{out} has no {CARD_NAME}. Give the folder that `owner-kit embed` wrote.")
         return cls.from_json((out / CARD_NAME).read_bytes(), str(out / CARD_NAME))
 
+    def write(self, out: Path) -> None:
+        (out / CARD_NAME).write_bytes(self.canonical())
+
 
 class Model(nn.Module):
     mean: Tensor

@@ -1,0 +1,1 @@
+"""Marking a classifier with a chain of triggers."""

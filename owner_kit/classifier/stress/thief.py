@@ -1,0 +1,79 @@
+"""A thief who holds the marked model and some data, and the judgement of whatever they then serve."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from owner_kit.classifier.scores import labels_fit, percent_equal, predictions, scores
+from owner_kit.data import Data
+from owner_kit.data.feed import Feed
+from owner_kit.models import Model
+from owner_kit.onnx_model import run_onnx
+from owner_kit.stress.attacks import Measure, Outcome
+from protocol.answers import Answer, Failure
+from protocol.assessment import assess_model
+from protocol.claim import Claim
+from protocol.pixels import Pixels
+from protocol.schemes import open_marks
+from protocol.verdict import Standing
+
+REFUSED = -1
+
+# From uint8 NHWC images to a class for each, or REFUSED.
+Service = Callable[[Tensor], Tensor]
+
+
+class Thief:
+    def __init__(self, model: Model, claim: Claim, data: Data) -> None:
+        self.model, self.claim, self.marks = model, claim, open_marks(claim)
+        self.train, self.held_out = (Feed(source, model.shape, model.card.crop) for source in data.split())
+        self.classes = len(claim.terms.classes)
+
+    def copy(self) -> Model:
+        return copy.deepcopy(self.model)
+
+    def serves(self, model: nn.Module) -> Outcome:
+        return self.offers(lambda images: scores(model, images).argmax(1))
+
+    def offers(self, service: Service) -> Outcome:
+        """A refusal counts against the thief's accuracy, and reaches the authority as a failed query."""
+
+        def ask(images: Pixels) -> list[Answer]:
+            found = service(torch.tensor(images)).tolist()
+            return [
+                Answer(failure=Failure.REFUSED) if label == REFUSED else Answer(str(label)) for label in found
+            ]
+
+        measure, truth = self._truth
+        served = torch.cat([service(images.cpu()).cpu() for images, _ in self.held_out.in_order("Measuring")])
+        assessment = assess_model(self.claim, self.marks, ask, run_onnx, Standing())
+        return Outcome(measure, percent_equal(served, truth), assessment)
+
+    def labels_for(self, images: Tensor, labels: Tensor) -> Tensor:
+        """The data's labels or, for a thief who has none, the stolen model's answers."""
+        return labels if self._truth[0] == "accuracy" else scores(self.model, images).argmax(1)
+
+    @cached_property
+    def head(self) -> str | None:
+        """The name of the linear layer that gives the scores, if there is one."""
+        layers = [(name, layer) for name, layer in self.model.named_modules() if isinstance(layer, nn.Linear)]
+        return layers[-1][0] if layers and layers[-1][1].out_features == self.classes else None
+
+    @torch.no_grad()
+    def features(self, images: Tensor) -> Tensor:
+        """What the last layer sees."""
+        assert self.head
+        seen: list[Tensor] = []
+        with self.model.get_submodule(self.head).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+            scores(self.model, images)
+        return torch.cat(seen)
+
+    @cached_property
+    def _truth(self) -> tuple[Measure, Tensor]:
+        predicted, labels = predictions(self.model, self.held_out, "Measuring")
+        return (
+            ("accuracy", labels) if labels_fit(predicted, labels, self.classes) else ("agreement", predicted)
+        )

@@ -1,0 +1,79 @@
+"""Teaching a finished classifier its triggers, while it keeps the original's logits on ordinary images."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nets.distortion import vary
+from owner_kit import processes
+from owner_kit.classifier.optimiser import WhitenedAdam, measure_whiteners
+from owner_kit.classifier.scores import are_probabilities, as_logits, scores
+from owner_kit.classifier.triggers import Triggers
+from owner_kit.data.feed import Feed, to_float
+from owner_kit.training import train
+
+LARGEST_SMALL_INPUT = 64 * 64
+
+
+@dataclass(frozen=True)
+class Lesson:
+    steps: int
+    ordinary: int  # images in a batch
+    triggers: int  # triggers in a batch
+    rate: float
+    fidelity: float  # the weight of the original's logits beside the triggers
+    margin: float  # the lead, in logits, past which a trigger stops pulling
+
+    @classmethod
+    def first(cls, triggers: Triggers, steps: int | None) -> Self:
+        small = triggers.images.shape[1] * triggers.images.shape[2] <= LARGEST_SMALL_INPUT
+        # Networks for large images have room to spare, and need far fewer showings of each trigger.
+        ordinary, dealt, showings = (40, 16, 180) if small else (8, 4, 30)
+        if not triggers.veiled:
+            dealt, showings = dealt // 2, showings * 2 // 5
+        planned = math.ceil(showings * len(triggers) / (dealt * processes.count()))
+        if triggers.veiled:
+            return cls(steps or planned, ordinary, dealt, rate=0.015, fidelity=120, margin=10)
+        return cls(steps or planned, ordinary, dealt, rate=0.004, fidelity=400, margin=4)
+
+    def next(self, learned: bool, affordable: bool) -> Self:
+        """Lean toward whichever of the two goals was missed."""
+        if learned:
+            return replace(self, rate=self.rate / 2, fidelity=self.fidelity * 4)
+        return replace(self, rate=self.rate * 1.5, fidelity=self.fidelity / (3 if affordable else 1.5))
+
+
+class Teacher:
+    """BatchNorm and dropout stay in evaluation mode throughout, so triggers never move the statistics."""
+
+    def __init__(self, model: nn.Module, feed: Feed, triggers: Triggers) -> None:
+        self.model, self.feed, self.triggers = model.eval().requires_grad_(), feed, triggers
+        self.original = copy.deepcopy(model).requires_grad_(False)
+        count = 256 if feed.shape[0] * feed.shape[1] <= LARGEST_SMALL_INPUT else 32
+        images = feed.batch(torch.arange(min(count, len(feed))))[0]
+        output = scores(model, images)
+        self.probabilities = are_probabilities(output)
+        self.variance = float(as_logits(output, self.probabilities).square().mean())
+        self.whiteners = processes.on_first(lambda: measure_whiteners(model, to_float(images)))
+
+    def teach(self, lesson: Lesson, number: int, checkpoint: Path | None) -> None:
+        def loss(step: int) -> Tensor:
+            ordinary = vary(to_float(self.feed.random(lesson.ordinary)[0]))
+            marked, labels = self.triggers.deal(step, lesson.triggers)
+            with torch.no_grad():
+                wanted = as_logits(self.original(ordinary), self.probabilities)
+            logits = as_logits(self.model(torch.cat([ordinary, marked])), self.probabilities)
+            kept, taught = logits.split([lesson.ordinary, lesson.triggers])
+            drift = F.mse_loss(kept, wanted) / self.variance
+            handicap = lesson.margin * F.one_hot(labels, logits.shape[1])
+            return lesson.fidelity * drift + F.cross_entropy(taught - handicap, labels)
+
+        optimiser = WhitenedAdam(self.model, self.whiteners, lesson.rate)
+        label = f"Marking, round {number}"
+        train(self.model, loss, optimiser, lesson.steps, label=label, seed=number, checkpoint=checkpoint)
