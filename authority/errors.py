@@ -13,3 +13,11 @@ class TakenError(ChainmarkError):
 
 class OperatorError(ChainmarkError):
     """A fault in the authority's own set-up. Its message may name a path, so the service hides it."""
+
+
+class BusyError(ChainmarkError):
+    """The same request may succeed later."""
+
+
+class ForbiddenError(ChainmarkError):
+    """The caller is known, and has another role."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from boltons.fileutils import atomic_save
 
-from protocol.document import MAX_DOCUMENT_BYTES
+from protocol.document import MAX_DOCUMENT_BYTES, evidence_name
 from protocol.errors import ChainmarkError, CheckError
 from protocol.records import parse_json
 from protocol.trust import Trust
@@ -60,5 +60,4 @@ def require_free(*paths: Path) -> None:
 
 
 def evidence_path(out: Path) -> Path:
-    """report.json gives report.evidence. Any other ending is kept, so that case.1 and case.2 differ."""
-    return out.with_name(f"{out.stem if out.suffix.lower() == '.json' else out.name}.evidence")
+    return out.with_name(evidence_name(out.name))

@@ -10,6 +10,7 @@ from authority.office import Office
 from authority.store.log import Log
 from authority.store.tables import Issued
 from protocol.audit import read_document
+from protocol.checkpoint import InclusionProof
 from protocol.errors import ChainmarkError
 from protocol.trust import Trust
 
@@ -26,6 +27,11 @@ class PublicRecords:
 
     def leaves(self, size: int) -> Iterator[bytes]:
         return self.log.leaves(0, size)
+
+    def inclusion(self, index: int) -> InclusionProof:
+        if not 0 <= index < self.log.size:
+            raise MissingError(f"The log has only {self.log.size:,} entries.")
+        return self.log.prove(index)
 
     def consistency(self, old_size: int, size: int) -> list[bytes]:
         if not 0 < old_size <= size <= self.log.size:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
-from authority.errors import TakenError
+from authority.errors import MissingError, TakenError
 from authority.office import Office, now
 from authority.store.log import Log
 from authority.store.tables import Account, Draw, Registration
@@ -26,6 +26,13 @@ class OpenDraw:
 def find(session: Session, commitment: str, owner_key: str) -> Registration | None:
     """The key is part of the name, so nobody can block a claim by registering its commitment first."""
     return session.exec(select(Registration).filter_by(commitment=commitment, owner_key=owner_key)).first()
+
+
+def own(session: Session, account: Account, commitment: str, owner_key: str) -> Registration:
+    row = find(session, commitment, owner_key)
+    if row is None or row.account != account.id:
+        raise MissingError("You have not registered this claim. Run `owner-kit register` first.")
+    return row
 
 
 def register(

@@ -6,6 +6,7 @@ from typing import Any
 import httpx
 import stamina
 
+from authority.errors import BusyError
 from authority.files import parse_trust
 from protocol import dsse
 from protocol.checkpoint import Checkpoint
@@ -66,17 +67,13 @@ class RemoteAuthority:
         return _fetch(self._client, "GET", self._url + path, params=query)
 
 
-class _BusyError(ChainmarkError):
-    pass
-
-
-@stamina.retry(on=_BusyError, attempts=8, wait_initial=0.5)
+@stamina.retry(on=BusyError, attempts=8, wait_initial=0.5)
 def _fetch(client: httpx.Client, method: str, url: str, **options: Any) -> bytes:
     shown, body = public_url(url), bytearray()
     try:
         with client.stream(method, url, **options) as response:
             if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-                raise _BusyError(f"{shown} is limiting requests. Try again later.")
+                raise BusyError(f"{shown} is limiting requests. Try again later.")
             if response.status_code != httpx.codes.OK:
                 raise ChainmarkError(f"{shown} answered with status {response.status_code}. Check the URL.")
             for chunk in response.iter_bytes():

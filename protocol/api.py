@@ -19,7 +19,7 @@ class Identity(Record):
     role: Role
 
 
-class RegistrationRequest(Record):
+class RegistrationRequest(Record, defer_build=False):  # FastAPI warns of a body that is built late.
     signature: Hex64 = Field(description="The claim's own signature, which covers its commitment alone")
 
 
@@ -55,5 +55,5 @@ class JobStatus(Record):
     error: str | None
 
 
-class Readers(Record):
+class Readers(Record, defer_build=False):
     auditors: tuple[str, ...] = Field(max_length=100, description="Enrolled auditors, by name")

@@ -86,3 +86,8 @@ class Predicate(Record):
                 "predicate": self.model_dump(mode="json"),
             }
         )
+
+
+def evidence_name(file_name: str) -> str:
+    """report.json gives report.evidence. Any other ending is kept, so that case.1 and case.2 differ."""
+    return f"{file_name[:-5] if file_name.lower().endswith('.json') else file_name}.evidence"

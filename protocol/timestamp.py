@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 from rfc3161_client import (
     HashAlgorithm,
     TimestampRequestBuilder,
@@ -12,7 +13,15 @@ from rfc3161_client import (
     decode_timestamp_response,
 )
 
-from protocol.errors import CheckError, first_line
+from protocol.errors import ChainmarkError, CheckError, first_line
+
+
+def first_certificate(data: bytes) -> str:
+    """The certificate alone, whatever else the PEM file holds: the result is published."""
+    try:
+        return x509.load_pem_x509_certificates(data)[0].public_bytes(Encoding.PEM).decode()
+    except ValueError:
+        raise ChainmarkError("That is not a PEM certificate. `openssl x509` converts other forms.") from None
 
 
 def request_for(message: bytes) -> bytes:

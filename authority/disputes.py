@@ -1,0 +1,57 @@
+"""Hearing two claims to one suspect. Every test is an ordinary report, signed and logged."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from authority.endpoints.target import Target
+from authority.issuing import issue
+from authority.office import Office
+from authority.verification import Verification, verify
+from authority.wording import PARTIES
+from protocol.checkpoint import InclusionProof
+from protocol.claim import Claim
+from protocol.document import Document
+from protocol.entries import Logged, ReportEntry
+from protocol.errors import ChainmarkError
+from protocol.ruling import Hearing, Pair, Ruling, settle
+from protocol.schemes import open_marks
+
+
+def hear(
+    office: Office,
+    claims: Sequence[Claim],
+    suspect: Target,
+    exhibits: Sequence[Target | None],
+    supplied_by: str,
+    keep: Callable[[Verification], None],
+    **examining: Any,
+) -> Document:
+    """Test both claims on the suspect and on each party's exhibit. `keep` is given each verification."""
+    if claims[0].commitment == claims[1].commitment:
+        raise ChainmarkError("Both files hold the same claim. Give each party's own.")
+    for claim in claims:
+        open_marks(claim)
+
+    def both_on(target: Target, supplier: str) -> Pair:
+        hearings = []
+        for claim in claims:
+            keep(done := verify(office, claim, target, supplier, **examining))
+            hearings.append(_hearing(done))
+        return hearings[0], hearings[1]
+
+    on_suspect = both_on(suspect, supplied_by)
+    first, second = (
+        exhibit and both_on(exhibit, f"the {party} claimant, as an exhibit")
+        for party, exhibit in zip(PARTIES, exhibits, strict=True)
+    )
+    outcome = settle(on_suspect, (first, second))
+    return issue(
+        office,
+        lambda issuer: Ruling(issuer=issuer, suspect=on_suspect, exhibits=(first, second), outcome=outcome),
+    )
+
+
+def _hearing(done: Verification) -> Hearing:
+    entry = done.report.entry(done.document.id, done.document.seal_sha256)
+    index = InclusionProof.parse(done.document.log[0]).index
+    return Hearing(report=done.report, logged=Logged[ReportEntry](index=index, entry=entry))

@@ -1,0 +1,1 @@
+"""The authority over HTTP, and the workers that run its verifications."""
