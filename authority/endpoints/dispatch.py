@@ -82,29 +82,35 @@ class Dispatcher:
         if crashes:
             raise crashes[0]
 
-    def _settle(self, errand: Errand, span: range, crashes: list[BaseException], attempts: int = 0) -> None:
-        if crashes:
-            return None
-        if len(span) > self.batch:
-            for start in range(0, len(span), step := self.batch):
-                self._settle(errand, span[start : start + step], crashes, attempts)
-            return None
-        try:
-            replies = self._request(errand.recipe, [errand.images[position] for position in span])
-        except EndpointError as error:
-            attempts += error.attempts
+    def _settle(self, errand: Errand, span: range, crashes: list[BaseException]) -> None:
+        parts = [(span, 0)]  # Each with the attempts already spent on it.
+        while parts and not crashes:
+            span, attempts = parts.pop()
+            if len(span) > (size := self.batch):
+                parts += [(span[size:], attempts), (span[:size], attempts)]
+                continue
+            try:
+                replies = self._request(errand.recipe, [errand.images[position] for position in span])
+            except EndpointError as error:
+                attempts += error.attempts
+                if self._is_worth_repeating(error, len(span), attempts):
+                    parts.append((span, attempts))
+                    continue
+                replies = [Reply(failure=error.failure, attempts=0, status=error.status)] * len(span)
+            with self._lock:
+                for position, reply in zip(span, replies, strict=True):
+                    errand.deliver(position, replace(reply, attempts=attempts + reply.attempts))
+
+    def _is_worth_repeating(self, error: EndpointError, count: int, attempts: int) -> bool:
+        with self._lock:
             if error.final:
                 self.ended = error.failure
-            elif len(span) > 1:
-                with self._lock:
-                    self.batch = min(self.batch, 1 << (len(span) - 1).bit_length() - 1)
-                return self._settle(errand, span, crashes, attempts)
-            elif error.failure is Failure.SERVER_ERROR and attempts == 1:
-                return self._settle(errand, span, crashes, attempts)
-            replies = [Reply(failure=error.failure, attempts=0, status=error.status)] * len(span)
-        with self._lock:
-            for position, reply in zip(span, replies, strict=True):
-                errand.deliver(position, replace(reply, attempts=attempts + reply.attempts))
+                return False
+            if count > 1:
+                self.batch = min(self.batch, 2 ** math.ceil(math.log2(count) - 1))
+                return True
+        # A 500 more often means a bad request than a passing fault, so it gets one more try at most.
+        return error.failure is Failure.SERVER_ERROR and attempts == 1
 
     def _request(self, recipe: Recipe, images: Sequence[Pixels]) -> list[Reply]:
         with self._lock:

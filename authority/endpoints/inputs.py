@@ -12,6 +12,8 @@ from protocol.claim import Shape, Terms
 from protocol.pixels import Pixels, conform, encode
 
 MAX_DECLARED_SIDE = 2048
+# What a server loses when it resizes to 256 and keeps the middle 224.
+CROPPED_MARGIN = 0.0714
 
 _IMAGENET = Scale(divide=255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _CIFAR_MEAN = (0.4914, 0.4822, 0.4465)
@@ -102,4 +104,9 @@ def treatments(recipe: Recipe, terms: Terms) -> list[Recipe]:
     scales = SCALES[channels] if recipe.dtype.startswith("float") else (Scale(),)
     upright = [recipe.but(scale=scale) for scale in scales]
     swapped = [recipe.but(scale=scale.reversed(), order="BGR") for scale in scales]
-    return upright + swapped if channels == 3 else upright
+    cropped = recipe.dtype == "png" and terms.task == "classifier"
+    return [
+        *upright,
+        *(swapped if channels == 3 else ()),
+        *([recipe.but(margin=CROPPED_MARGIN)] if cropped else ()),
+    ]

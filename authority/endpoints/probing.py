@@ -1,6 +1,6 @@
 """Settles the recipe and the label map. It is given controls, and never sees a trigger."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from authority.endpoints.controls import Fit, ImageControls, LabelControls
@@ -44,15 +44,15 @@ class _Trial:
     readings: list[Reading]
     replies: list[Reply] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
-    fit: Fit = field(default_factory=lambda: Fit(LabelMap(), False, 0, 0))
+    fit: Fit = field(default_factory=lambda: Fit(LabelMap()))
 
 
 class Prober:
     def __init__(self, claim: Claim, dispatcher: Dispatcher, discretion: Discretion) -> None:
         self._claim, self._dispatcher, self._discretion = claim, dispatcher, discretion
         self._reader = Reader(claim.terms.task, discretion)
-        self._controls = LabelControls(claim) if claim.terms.task == "classifier" else ImageControls(claim)
-        self._images = [claim.controls[position] for position in self._controls.positions]
+        self.controls = LabelControls(claim) if claim.terms.task == "classifier" else ImageControls(claim)
+        self._images = [claim.controls[position] for position in self.controls.positions]
         self._refusals: set[Failure] = set()
         self._closed_paths: set[str] = set()
 
@@ -76,7 +76,7 @@ class Prober:
             model_version=version if version and self._discretion.is_name(version) else None,
             lossy_output=any(self._reader.is_lossy(reply, best.recipe.reading) for reply in best.replies),
         )
-        return settlement, dict(zip(self._controls.positions, best.answers, strict=False))
+        return settlement, dict(zip(self.controls.positions, best.answers, strict=False))
 
     def _search(self, tiers: Iterable[list[Recipe]]) -> _Trial | None:
         failed: list[_Trial] = []
@@ -117,7 +117,7 @@ class Prober:
     def _race(self, trials: list[_Trial]) -> _Trial:
         """Every recipe gets a few controls, and those still in contention get the rest."""
         count = len(self._images)
-        for size in (*(stage for stage in self._controls.stages if stage < count), count):
+        for size in (*(stage for stage in self.controls.stages if stage < count), count):
             asked = self._dispatcher.ask([(t.recipe, self._images[len(t.replies) : size]) for t in trials])
             for trial, replies in zip(trials, asked, strict=True):
                 trial.replies += replies
@@ -126,9 +126,31 @@ class Prober:
             if not leader.fit.promise:
                 return leader
             if size < count:
-                floor = leader.fit.promise - self._controls.slack
+                floor = leader.fit.promise - self.controls.slack
                 trials = [t for t in trials if t.fit.promise and t.fit.promise >= floor]
-        return max(trials, key=lambda trial: (trial.fit.passes, trial.fit.merit))
+        best = max(trials, key=lambda trial: (trial.fit.passes, trial.fit.merit))
+        close = [t for t in trials if t.fit.passes and t.fit.merit >= best.fit.merit - best.fit.doubt]
+        return self._play_off(close) if len(close) > 1 else best
+
+    def _play_off(self, trials: list[_Trial]) -> _Trial:
+        """A real network gets most controls right under a wrong recipe too, but is less sure of them."""
+        extra = [trial.fit.sureness or 0 for trial in trials]
+        if isinstance(self.controls, LabelControls) and any(t.fit.sureness is None for t in trials):
+            images, known = self.controls.harder()
+            asked = self._dispatcher.ask([(trial.recipe, images) for trial in trials])
+            extra = [
+                sum(
+                    self.controls.judge(
+                        [self._reader.read(r, t.recipe.reading) for r in replies], known, t.fit.labels
+                    )
+                )
+                for t, replies in zip(trials, asked, strict=True)
+            ]
+        # A margin resamples every trigger, so it has to earn its place.
+        totals = [
+            t.fit.merit + more - (2 if t.recipe.margin else 0) for t, more in zip(trials, extra, strict=True)
+        ]
+        return trials[totals.index(max(totals))]
 
     def _score(self, trial: _Trial) -> None:
         """Picks the best reading of the same replies, which costs no query."""
@@ -138,10 +160,11 @@ class Prober:
         results = []
         for reading in trial.readings or [Reading()]:
             answers = [self._reader.read(reply, reading) for reply in trial.replies]
-            results.append((reading, answers, self._controls.fit(answers)))
+            results.append((reading, answers, self.controls.fit(answers)))
         last = len(trial.replies) == len(self._images)
         reading, trial.answers, trial.fit = max(
-            results, key=lambda r: (r[2].passes, r[2].merit, _has_scores(r[1])) if last else (r[2].promise,)
+            results,
+            key=lambda r: (r[2].passes, r[2].merit, r[2].sureness is not None) if last else (r[2].promise,),
         )
         trial.recipe = trial.recipe.but(reading=reading)
 
@@ -154,7 +177,3 @@ def _content(recipe: Recipe) -> tuple[object, ...]:
 
 def _usable(trial: _Trial) -> float:
     return sum(answer.failure is None for answer in trial.answers) / len(trial.answers)
-
-
-def _has_scores(answers: Sequence[Answer]) -> bool:
-    return any(answer.scores for answer in answers)

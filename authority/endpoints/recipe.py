@@ -1,5 +1,6 @@
 """A recipe: how an image is put to one suspect, and how the reply is read."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -95,6 +96,10 @@ class Recipe(Record):
             raise ChainmarkError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
         except OSError as error:
             raise ChainmarkError(f"Cannot read the recipe {path}: {error.strerror}.") from None
+
+    def to_file(self) -> bytes:
+        stated = {"format": self.format} | self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps(stated, indent=2).encode() + b"\n"
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
