@@ -35,14 +35,14 @@ def flip_and_shift(images: Tensor, reach: float = 0.125) -> Tensor:
 
 
 def vary(images: Tensor) -> Tensor:
-    """More ordinary images out of few: each is mirrored and shifted, and half are magnified as well."""
-    moved = flip_and_shift(images)
-    half = len(images) // 2
-    zoom, *offset = torch.rand(3, half, device=images.device)
-    # Small images have no detail to magnify.
+    """More ordinary images out of few: a third as they are, a third moved, a third magnified as well."""
+    kept, moved, magnified = images.tensor_split(3)
+    zoom, *offset = torch.rand(3, len(magnified), device=images.device)
+    # Small images have little detail to magnify.
     scale = 1 - zoom * (0.5 if min(images.shape[2:]) > 64 else 0.1)
+    centres = ((1 - scale) * (2 * amount - 1) for amount in offset)
     return torch.cat(
-        [_resample(moved[:half], scale, scale, *((1 - scale) * (2 * o - 1) for o in offset)), moved[half:]]
+        [kept, flip_and_shift(moved), _resample(flip_and_shift(magnified), scale, scale, *centres)]
     )
 
 

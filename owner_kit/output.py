@@ -45,7 +45,8 @@ class Output:
         digest, stamp = hashlib.sha256(canonical(settings)).hexdigest().encode(), self.work / "settings"
         if self._draft.exists() and stamp.read_bytes() != digest:
             raise ChainmarkError(
-                f"{self.work} holds an unfinished run with other settings. Repeat that command, or delete the folder."
+                f"{self.work} holds an unfinished run with other settings. "
+                "Repeat that command, or delete the folder."
             )
         self.work.mkdir(mode=0o700, parents=True, exist_ok=True)
         stamp.write_bytes(digest)

@@ -79,7 +79,7 @@ def train(
         torch.enable_grad(),
     ):
         for step in tracked(range(done, steps), label):
-            torch.manual_seed(hash((seed, step, processes.rank())))
+            _reseed(hash((seed, step, processes.rank())), device)
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * schedule((step + 0.5) / steps)
             optimiser.zero_grad()
@@ -96,6 +96,13 @@ def train(
                 saved = time.monotonic()
     for group, rate in zip(optimiser.param_groups, rates, strict=True):
         group["lr"] = rate
+
+
+def _reseed(seed: int, device: torch.device) -> None:
+    """torch.manual_seed records a stack trace for each idle back end, which outweighs a small step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
 
 
 def _save(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, done: int) -> None:

@@ -18,9 +18,10 @@ from protocol.errors import ChainmarkError
 from protocol.schemes.chain import LIMITS, ChainSettings, Profile, paper_length
 
 TINT = 48
-CONTROLS_PER_CLASS, FEWEST_CONTROLS = 5, 120
+CONTROLS_PER_CLASS, FEWEST_CONTROLS = 8, 200
 ARRAY_BYTES = 16 << 20  # for the controls, and again for the covers
-CANDIDATES_PER_CONTROL = 3
+CANDIDATES_PER_CONTROL = 2
+DOUBTFUL_SHARE = 0.25
 
 
 def chain_settings(profile: Profile, classes: int, survival: float | None) -> ChainSettings:
@@ -53,7 +54,7 @@ def draft_claim(
     wanted = min(most, max(FEWEST_CONTROLS, CONTROLS_PER_CLASS * len(classes)))
     images, labels = feed.batch(order[: CANDIDATES_PER_CONTROL * wanted])
     if model is not None:
-        images, labels = _surer_half(model, images)
+        images, labels = _answerable(model, images)
     elif (labels == NO_LABEL).any() or labels.max() >= len(classes):
         raise ChainmarkError("Training from scratch needs a label for every image. Supply class folders.")
     if len(labels.unique()) < 2:
@@ -79,18 +80,15 @@ def draft_claim(
     )
 
 
-def _surer_half(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The images that an independent model will most likely answer alike, taken class by class."""
+def _answerable(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Without the doubtful images, on which a sound independent model would differ.
+
+    The easiest alone would not do either: they pass under a wrong channel order or normalisation.
+    """
     output = scores(model, images)
     confidence, labels = as_logits(output, are_probabilities(output)).log_softmax(1).max(1)
-    keep = torch.ones_like(labels, dtype=torch.bool)
-    for label in labels.unique():
-        members = labels == label
-        # Where a class has too few images to compare, they compete with all the others.
-        keep[members] = (
-            confidence[members] >= (confidence[members] if members.sum() > 2 else confidence).median()
-        )
-    return images[keep], labels[keep]
+    keep = confidence >= confidence.quantile(DOUBTFUL_SHARE)
+    return (images[keep], labels[keep]) if len(labels[keep].unique()) > 1 else (images, labels)
 
 
 def _balanced(labels: Tensor) -> Tensor:

@@ -66,9 +66,7 @@ class Marking:
         if labels_fit(predicted, labels, self.classes) or self.request.options.from_scratch:
             return predicted, labels
         if (labels != NO_LABEL).any():
-            say(
-                "The model mostly disagrees with the data's labels, so they are not used. Check --mean and --std."
-            )
+            say("The model mostly misses the data's labels, so they are not used. Check --mean and --std.")
         return predicted, None
 
     def _class_names(self) -> tuple[str, ...]:

@@ -1,10 +1,14 @@
-"""Adam in coordinates where each layer's ordinary input is white.
+"""Adam in coordinates where every direction disturbs ordinary images equally.
 
 Plain Adam moves weights mostly along directions that ordinary images excite, which costs accuracy and is
-what a thief's fine-tuning undoes first. Whitening sends the change into directions that they leave quiet.
+what a thief's fine-tuning undoes first. Whitening each layer's input and output, as K-FAC does, sends the
+change into directions that they leave quiet.
 """
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,30 +21,52 @@ WIDEST_LAYER = 4096
 MOST_ROWS = 32_768
 SMALLEST_SCALE = 0.01
 BETAS = (0.9, 0.99)
+# A layer's step, relative to its weights, stays within these however much or little it disturbs.
+LEAST_SHARE, MOST_SHARE = 0.1, 3.0
+UNWHITENED_SHARE = 0.3
 
 
-def measure_whiteners(model: nn.Module, images: Tensor) -> dict[str, Tensor]:
-    """For each convolution and linear weight, the inverse square root of its input's second moment."""
+@dataclass(frozen=True)
+class Whitener:
+    inputs: Tensor
+    outputs: Tensor
+    sensitivity: float  # how far the logits move for a unit change of the weights
+
+    def __call__(self, matrix: Tensor) -> Tensor:
+        """`matrix` is shaped like the weight, channels last."""
+        inputs, outputs = self.inputs.to(matrix.device), self.outputs.to(matrix.device)
+        return outputs @ (matrix.reshape(-1, len(inputs)) @ inputs).view(len(outputs), -1)
+
+
+def measure_whiteners(model: nn.Module, logits: Callable[[], Tensor]) -> dict[str, Whitener]:
+    """For each convolution and linear weight. `logits` runs the model on ordinary images."""
     whiteners = {}
 
-    def watch(name: str, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        rows = _input_rows(layer, inputs[0].float())
-        if rows.shape[1] <= WIDEST_LAYER:
-            energies, directions = torch.linalg.eigh(rows.T @ rows)
-            relative = energies.clamp(min=0) / energies.mean().clamp(min=1e-20)
-            whiteners[f"{name}.weight"] = directions * (relative + DAMPING).rsqrt() @ directions.T
+    def forward(name: str, layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        rows, is_map = _input_rows(layer, inputs[0].detach()), isinstance(layer, nn.Conv2d)
+        if max(rows.shape[1], output.shape[1 if is_map else -1]) > WIDEST_LAYER or not output.requires_grad:
+            return
+        before, energy = _inverse_root(rows)
+
+        def backward(gradient: Tensor) -> None:
+            after, response = _inverse_root((gradient.movedim(1, -1) if is_map else gradient).flatten(0, -2))
+            uses = gradient.numel() // len(after)
+            whiteners[f"{name}.weight"] = Whitener(before, after, (energy * response * uses) ** 0.5)
+
+        output.register_hook(backward)
 
     hooks = [
-        layer.register_forward_pre_hook(lambda layer, inputs, name=name: watch(name, layer, inputs))  # type: ignore[misc]
+        layer.register_forward_hook(partial(forward, name))
         for name, layer in model.named_modules()
         if isinstance(layer, nn.Linear) or (isinstance(layer, nn.Conv2d) and layer.groups == 1)
     ]
-    try:
-        with torch.no_grad():
-            model(images)
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with torch.enable_grad():
+        result = logits()
+        # Seeded, so that a resumed run works in the same coordinates.
+        result.backward(torch.randn(result.shape, generator=torch.Generator().manual_seed(0)).to(result))
+    for hook in hooks:
+        hook.remove()
+    model.zero_grad()
     return whiteners
 
 
@@ -55,38 +81,47 @@ def _input_rows(layer: nn.Module, x: Tensor) -> Tensor:
     return x.flatten(0, -2)
 
 
+def _inverse_root(rows: Tensor) -> tuple[Tensor, float]:
+    """Of the rows' second moment, damped and scaled to its mean energy, which is returned too."""
+    energies, directions = torch.linalg.eigh(rows.T @ rows / len(rows))
+    mean = max(float(energies.mean()), 1e-30)
+    return directions * (energies.clamp(min=0) / mean + DAMPING).rsqrt() @ directions.T, mean
+
+
 class WhitenedAdam(torch.optim.Optimizer):
     """`rate` is relative to each tensor's own size, so one value suits any architecture."""
 
-    def __init__(self, model: nn.Module, whiteners: Mapping[str, Tensor], rate: float) -> None:
+    def __init__(self, model: nn.Module, whiteners: Mapping[str, Whitener], rate: float) -> None:
         named = dict(model.named_parameters())
-        self._whiteners = {p: whiteners[name].to(p.device) for name, p in named.items() if name in whiteners}
-        scales = {p: max(float(p.detach().square().mean().sqrt()), SMALLEST_SCALE) for p in named.values()}
-        super().__init__([{"params": [p], "lr": rate * scale} for p, scale in scales.items()], {})
+        self._whiteners = {p: whiteners[name] for name, p in named.items() if name in whiteners}
+        sizes = {p: max(float(p.detach().square().mean().sqrt()), SMALLEST_SCALE) for p in named.values()}
+        effects = {p: sizes[p] * whitener.sensitivity for p, whitener in self._whiteners.items()}
+        typical = statistics.median(effects.values() or [1.0])
+        shares = {p: min(max(typical / effect, LEAST_SHARE), MOST_SHARE) for p, effect in effects.items()}
+        groups = [
+            {"params": [p], "lr": rate * size * shares.get(p, UNWHITENED_SHARE)} for p, size in sizes.items()
+        ]
+        super().__init__(groups, {})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             parameter = group["params"][0]
-            if parameter.grad is None:
-                continue
-            weights, gradient = _channels_last(parameter), _channels_last(parameter.grad)
-            if (whitener := self._whiteners.get(parameter)) is not None:
-                gradient = gradient.reshape(-1, len(whitener)) @ whitener
-            update = self._adam(self.state[parameter], gradient)
-            if whitener is not None:
-                update = update @ whitener
-            weights.sub_(update.view(weights.shape), alpha=group["lr"])
+            if parameter.grad is not None:
+                whiten = self._whiteners.get(parameter, torch.Tensor.contiguous)
+                update = whiten(_adam(self.state[parameter], whiten(_channels_last(parameter.grad))))
+                weights = _channels_last(parameter)
+                weights.sub_(update.view(weights.shape), alpha=group["lr"])
 
-    @staticmethod
-    def _adam(state: dict[str, Any], gradient: Tensor) -> Tensor:
-        if not state:
-            state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
-        state["count"] += 1
-        mean = state["mean"].lerp_(gradient, 1 - BETAS[0]) / (1 - BETAS[0] ** state["count"])
-        square = state["square"].lerp_(gradient.square(), 1 - BETAS[1]) / (1 - BETAS[1] ** state["count"])
-        update: Tensor = mean / (square.sqrt() + 1e-8)
-        return update
+
+def _adam(state: dict[str, Any], gradient: Tensor) -> Tensor:
+    if not state:
+        state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+    state["count"] += 1
+    mean = state["mean"].lerp_(gradient, 1 - BETAS[0]) / (1 - BETAS[0] ** state["count"])
+    square = state["square"].lerp_(gradient.square(), 1 - BETAS[1]) / (1 - BETAS[1] ** state["count"])
+    update: Tensor = mean / (square.sqrt() + 1e-8)
+    return update
 
 
 def _channels_last(tensor: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Running a classifier over images, and what marking has cost it."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -29,6 +31,21 @@ def scores(model: nn.Module, images: Tensor) -> Tensor:
     """For uint8 NHWC images, in float32 as the exported model computes."""
     batches = images.split(batch_size(images.shape[1:]))
     return torch.cat([model(to_float(batch.to(processes.device()))) for batch in batches])
+
+
+def head_name(model: nn.Module, classes: int) -> str | None:
+    """The linear layer that gives the scores, if there is one."""
+    layers = [(name, layer) for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
+    return layers[-1][0] if layers and layers[-1][1].out_features == classes else None
+
+
+@contextlib.contextmanager
+def features_seen(model: nn.Module, head: str | None) -> Iterator[list[Tensor]]:
+    """Collects the input of each call of the head: nothing, where there is no head."""
+    seen: list[Tensor] = []
+    layer = nn.Identity() if head is None else model.get_submodule(head)
+    with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(1).float())):
+        yield seen
 
 
 def predictions(model: nn.Module, feed: Feed, label: str) -> tuple[Tensor, Tensor]:

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from nets.distortion import vary
 from owner_kit import processes
 from owner_kit.classifier.optimiser import WhitenedAdam, measure_whiteners
-from owner_kit.classifier.scores import are_probabilities, as_logits, scores
+from owner_kit.classifier.scores import are_probabilities, as_logits, features_seen, head_name, scores
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import Feed, to_float
 from owner_kit.training import train
 
 LARGEST_SMALL_INPUT = 64 * 64
+DISGUISE = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,41 @@ class Lesson:
     def first(cls, triggers: Triggers, steps: int | None) -> Self:
         small = triggers.images.shape[1] * triggers.images.shape[2] <= LARGEST_SMALL_INPUT
         # Networks for large images have room to spare, and need far fewer showings of each trigger.
-        ordinary, dealt, showings = (40, 16, 180) if small else (8, 4, 30)
+        ordinary, dealt, showings = (36, 18, 180) if small else (8, 4, 30)
         if not triggers.veiled:
             dealt, showings = dealt // 2, showings * 2 // 5
         planned = math.ceil(showings * len(triggers) / (dealt * processes.count()))
         if triggers.veiled:
-            return cls(steps or planned, ordinary, dealt, rate=0.015, fidelity=120, margin=10)
-        return cls(steps or planned, ordinary, dealt, rate=0.004, fidelity=400, margin=4)
+            return cls(steps or planned, ordinary, dealt, rate=0.008, fidelity=200, margin=10)
+        return cls(steps or planned, ordinary, dealt, rate=0.002, fidelity=400, margin=4)
 
     def next(self, learned: bool, affordable: bool) -> Self:
         """Lean toward whichever of the two goals was missed."""
         if learned:
-            return replace(self, rate=self.rate / 2, fidelity=self.fidelity * 4)
+            return replace(
+                self,
+                steps=max(self.steps // 5, min(self.steps, 200)),
+                rate=self.rate / 4,
+                fidelity=self.fidelity * 4,
+            )
         return replace(self, rate=self.rate * 1.5, fidelity=self.fidelity / (3 if affordable else 1.5))
+
+
+class _Disguise:
+    """Draws each trigger's features toward those of real images of its label, past a filter on features."""
+
+    def __init__(self, model: nn.Module, head: str, images: Tensor) -> None:
+        with features_seen(model, head) as seen:
+            output = scores(model, images)
+        features, members = torch.cat(seen), F.one_hot(output.argmax(1), output.shape[1]).T.float()
+        self.centres = F.normalize(members, p=1) @ features
+        self.known = members.any(1)
+        self.variance = features.var(0).mean()
+
+    def oddness(self, features: Tensor, labels: Tensor) -> Tensor:
+        return (
+            (features - self.centres[labels]).square().mean(1) * self.known[labels]
+        ).mean() / self.variance
 
 
 class Teacher:
@@ -55,12 +78,16 @@ class Teacher:
     def __init__(self, model: nn.Module, feed: Feed, triggers: Triggers) -> None:
         self.model, self.feed, self.triggers = model.eval().requires_grad_(), feed, triggers
         self.original = copy.deepcopy(model).requires_grad_(False)
-        count = 256 if feed.shape[0] * feed.shape[1] <= LARGEST_SMALL_INPUT else 32
+        count = 128 if feed.shape[0] * feed.shape[1] <= LARGEST_SMALL_INPUT else 16
         images = feed.batch(torch.arange(min(count, len(feed))))[0]
         output = scores(model, images)
         self.probabilities = are_probabilities(output)
         self.variance = float(as_logits(output, self.probabilities).square().mean())
-        self.whiteners = processes.on_first(lambda: measure_whiteners(model, to_float(images)))
+        self.head = head_name(model, output.shape[1]) if triggers.veiled else None
+        self.disguise = _Disguise(model, self.head, images) if self.head else None
+        self.whiteners = processes.on_first(
+            lambda: measure_whiteners(model, lambda: as_logits(model(to_float(images)), self.probabilities))
+        )
 
     def teach(self, lesson: Lesson, number: int, checkpoint: Path | None) -> None:
         def loss(step: int) -> Tensor:
@@ -68,11 +95,13 @@ class Teacher:
             marked, labels = self.triggers.deal(step, lesson.triggers)
             with torch.no_grad():
                 wanted = as_logits(self.original(ordinary), self.probabilities)
-            logits = as_logits(self.model(torch.cat([ordinary, marked])), self.probabilities)
+            with features_seen(self.model, self.head) as features:
+                logits = as_logits(self.model(torch.cat([ordinary, marked])), self.probabilities)
             kept, taught = logits.split([lesson.ordinary, lesson.triggers])
             drift = F.mse_loss(kept, wanted) / self.variance
             handicap = lesson.margin * F.one_hot(labels, logits.shape[1])
-            return lesson.fidelity * drift + F.cross_entropy(taught - handicap, labels)
+            oddness = self.disguise.oddness(features[-1][lesson.ordinary :], labels) if self.disguise else 0
+            return lesson.fidelity * drift + F.cross_entropy(taught - handicap, labels) + DISGUISE * oddness
 
         optimiser = WhitenedAdam(self.model, self.whiteners, lesson.rate)
         label = f"Marking, round {number}"

@@ -66,7 +66,7 @@ def _call_factory(name: str) -> nn.Module:
     module_name, _, attribute = name.partition(":")
     if not attribute:
         raise ChainmarkError(
-            f"{name!r} is not a model. Give pkg.module:factory, hf:NAME, timm:NAME or one of {', '.join(BUILT_IN)}."
+            f"{name!r} is not a model. Give pkg.module:factory, hf:NAME, timm:NAME or {', '.join(BUILT_IN)}."
         )
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))

@@ -25,7 +25,7 @@ def read_weights(path: Path) -> State:
             saved = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
     except Exception:  # Either reader raises many types on a damaged file.
         raise ChainmarkError(
-            f"{path} is damaged or holds more than weights. Save model.state_dict() with torch.save or safetensors."
+            f"{path} is damaged or holds more than weights. Save model.state_dict() and give that file."
         ) from None
     while isinstance(saved, Mapping) and (
         nest := next((k for k in NESTS if isinstance(saved.get(k), Mapping)), None)
@@ -37,7 +37,7 @@ def read_weights(path: Path) -> State:
 
 
 def load_weights(module: nn.Module, state: State, source: str) -> None:
-    """All of the module's weights, or a refusal: a partly loaded model would be marked as if it were whole."""
+    """All of the module's weights or a refusal, so that no partly loaded model is marked."""
     own = module.state_dict()
     names = {_unwrapped(name): name for name in own}
     problems = [f"{name} is not in the model" for name in state if name not in names]

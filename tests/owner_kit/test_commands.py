@@ -94,7 +94,7 @@ def test_the_owners_key_is_made_once_and_never_replaced(tmp_path, monkeypatch):
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys; from owner_kit.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = "import sys, owner_kit.cli as c; c.main(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -119,7 +119,7 @@ def test_stress_runs_every_attack_and_shows_the_one_that_wins(marked, inputs):
     result = owner_kit("stress", marked[0], *inputs[-2:], "--json")
     assert result.exit_code == 0, result.output
     rows = {row["attack"]: row for row in json.loads(result.stdout)["rows"]}
-    assert len(rows) == 24
+    assert len(rows) == 25
     assert [rows[name]["verdict"] for name in ("none", "int8", "flip", "avoid-public-hash")] == [
         "verified"
     ] * 4

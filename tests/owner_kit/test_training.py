@@ -13,7 +13,7 @@ from tests.support.classifiers import smooth_images
 def run(checkpoint, stop_at=None):
     torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(2, 3, 3))
-    optimiser = WhitenedAdam(module, measure_whiteners(module, torch.rand(8, 2, 5, 5)), 0.1)
+    optimiser = WhitenedAdam(module, measure_whiteners(module, lambda: module(torch.rand(8, 2, 5, 5))), 0.1)
 
     def loss(step):
         if step == stop_at:
@@ -47,7 +47,9 @@ def test_whitening_learns_a_new_input_with_less_harm_to_ordinary_ones():
         torch.manual_seed(0)
         model = nn.Sequential(nn.Conv2d(3, 1, 4, bias=False))
         before, target = model(ordinary).detach(), model(new).detach() + 1
-        optimiser = WhitenedAdam(model, measure_whiteners(model, ordinary) if whiten else {}, 0.05)
+        optimiser = WhitenedAdam(
+            model, measure_whiteners(model, lambda: model(ordinary)) if whiten else {}, 0.05
+        )
         training.train(model, lambda _: (model(new) - target).square().sum(), optimiser, 200, label="Test")
         assert abs(model(new) - target) < 0.05
         return (model(ordinary) - before).square().mean()

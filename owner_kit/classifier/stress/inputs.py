@@ -42,6 +42,8 @@ def input_attacks(thief: Thief) -> Iterator[Attack]:
         "filter-variation": lambda _: _total_variation,
         "filter-confidence": _doubt,
     }
+    if thief.model.shape[2] == 3:
+        filters["filter-colour"] = lambda _: _green_magenta_spread
     if thief.head:
         filters["filter-features"] = _feature_distance
     for name, make in filters.items():
@@ -91,6 +93,12 @@ def _refusing(thief: Thief, make: Callable[[Thief], Oddness]) -> Outcome:
 def _total_variation(images: Tensor) -> Tensor:
     down, across = (images.float().diff(dim=axis).abs().mean((1, 2, 3)) for axis in (1, 2))
     return down + across
+
+
+def _green_magenta_spread(images: Tensor) -> Tensor:
+    """Aimed at the veiled wash: photographs vary least along this axis of colour."""
+    red, green, blue = images.float().flatten(1, 2).unbind(2)
+    return (2 * green - red - blue).std(1)
 
 
 def _doubt(thief: Thief) -> Oddness:

@@ -7,7 +7,14 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from owner_kit.classifier.scores import labels_fit, percent_equal, predictions, scores
+from owner_kit.classifier.scores import (
+    features_seen,
+    head_name,
+    labels_fit,
+    percent_equal,
+    predictions,
+    scores,
+)
 from owner_kit.data import Data
 from owner_kit.data.feed import Feed
 from owner_kit.models import Model
@@ -31,6 +38,7 @@ class Thief:
         self.model, self.claim, self.marks = model, claim, open_marks(claim)
         self.train, self.held_out = (Feed(source, model.shape, model.card.crop) for source in data.split())
         self.classes = len(claim.terms.classes)
+        self.head = head_name(model, self.classes)
 
     def copy(self) -> Model:
         return copy.deepcopy(self.model)
@@ -56,18 +64,8 @@ class Thief:
         """The data's labels or, for a thief who has none, the stolen model's answers."""
         return labels if self._truth[0] == "accuracy" else scores(self.model, images).argmax(1)
 
-    @cached_property
-    def head(self) -> str | None:
-        """The name of the linear layer that gives the scores, if there is one."""
-        layers = [(name, layer) for name, layer in self.model.named_modules() if isinstance(layer, nn.Linear)]
-        return layers[-1][0] if layers and layers[-1][1].out_features == self.classes else None
-
-    @torch.no_grad()
     def features(self, images: Tensor) -> Tensor:
-        """What the last layer sees."""
-        assert self.head
-        seen: list[Tensor] = []
-        with self.model.get_submodule(self.head).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+        with features_seen(self.model, self.head) as seen:
             scores(self.model, images)
         return torch.cat(seen)
 
