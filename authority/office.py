@@ -1,5 +1,6 @@
 """An open authority: its home and database together. The command line and the service both work on one."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -31,6 +32,8 @@ class Office:
         """Whatever the database says of keys must extend `known`."""
         self.home, self._trust = home, known
         self.engine = connect(home.database_url())
+        # Threads queue here, so that they hold no connection and crowd out no other process while they wait.
+        self._turn = threading.Lock()
         self.vault = Vault(home.evidence_key())
 
     @classmethod
@@ -59,7 +62,7 @@ class Office:
     @contextmanager
     def writing(self) -> Iterator["Ledger"]:
         """A transaction that no other writer overlaps, in any process. It commits when the block ends."""
-        with self.reading() as session, session.begin():
+        with self._turn, self.reading() as session, session.begin():
             yield Ledger(self, session)
 
     def trust(self, session: Session) -> Trust:

@@ -13,7 +13,15 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import RootModel, ValidationError
 
-from protocol.api import ClaimStatus, Identity, JobStatus, Readers, RegistrationRequest, VerificationRequest
+from protocol.api import (
+    API_HEADER,
+    ClaimStatus,
+    Identity,
+    JobStatus,
+    Readers,
+    RegistrationRequest,
+    VerificationRequest,
+)
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
 from protocol.records import Record, canonical
@@ -143,6 +151,10 @@ class AuthorityClient:
             time.sleep(pause := min(3.0, 1.5 * pause))
 
     def _content(self, response: httpx.Response) -> bytes:
+        if API_HEADER not in response.headers:
+            raise ChainmarkError(
+                f"{self.url} answered with status {response.status_code}, not as an authority. Check the URL."
+            )
         if response.is_success:
             return response.content
         if response.status_code == httpx.codes.UNAUTHORIZED:
@@ -150,12 +162,7 @@ class AuthorityClient:
             raise ChainmarkError(
                 f"{self.url} needs a token, and AUTHORITY_TOKEN {cause}. Ask it to enrol you."
             )
-        try:
-            message = "".join(filter(str.isprintable, response.json()["error"]))[:500]
-        except (ValueError, KeyError, TypeError):
-            raise ChainmarkError(
-                f"{self.url} answered with status {response.status_code}, not as an authority. Check the URL."
-            ) from None
+        message = "".join(filter(str.isprintable, str(response.json()["error"])))[:500]
         raise (NotFoundError if response.status_code == httpx.codes.NOT_FOUND else ChainmarkError)(message)
 
 

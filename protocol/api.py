@@ -7,6 +7,9 @@ from pydantic import AwareDatetime, Field, StringConstraints
 from protocol.records import Hex32, Hex64, Record
 from protocol.verdict import Verdict
 
+# On every answer, so that a client can tell the authority's refusal from some other server's.
+API_HEADER = "chainmark-api"
+
 Role = Literal["owner", "auditor"]
 JobState = Literal["queued", "running", "done", "failed"]
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
@@ -57,3 +60,7 @@ class JobStatus(Record):
 
 class Readers(Record, defer_build=False):
     auditors: tuple[str, ...] = Field(max_length=100, description="Enrolled auditors, by name")
+
+
+class Refusal(Record, defer_build=False):
+    error: str = Field(description="The cause, and the next step")

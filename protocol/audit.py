@@ -193,7 +193,7 @@ def _check_standing(report: Report) -> None:
 
 def _check_ruling(ruling: Ruling) -> None:
     for hearing in ruling.hearings():
-        entry, digest = hearing.logged.entry, hashlib.sha256(hearing.report.payload()).hexdigest()
+        entry, digest = hearing.logged.entry, hashlib.sha256(hearing.report.payload(as_read=True)).hexdigest()
         if entry != hearing.report.entry(digest, entry.seal_sha256):
             raise CheckError("The ruling quotes a report that is not the one in the log.")
     if settle(ruling.suspect, ruling.exhibits) != ruling.outcome:

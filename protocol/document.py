@@ -77,13 +77,14 @@ class Predicate(Record):
     def entry(self, payload_sha256: str, seal_sha256: str) -> Entry:
         """Its own log entry, which an auditor rebuilds and never needs to be sent."""
 
-    def payload(self) -> bytes:
+    def payload(self, *, as_read: bool = False) -> bytes:
+        """`as_read` leaves out the defaults of fields that were added after it was signed."""
         return canonical(
             {
                 "_type": STATEMENT_TYPE,
                 "subject": [subject.model_dump() for subject in self.subjects()],
                 "predicateType": self.TYPE,
-                "predicate": self.model_dump(mode="json"),
+                "predicate": self.model_dump(mode="json", exclude_unset=as_read),
             }
         )
 

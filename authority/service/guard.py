@@ -11,11 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from authority.pages import CONTENT_SECURITY_POLICY
 from authority.service.policy import BURST_SECONDS, MAX_BODY_BYTES, Policy
+from protocol.api import API_HEADER
 
 UPLOAD_PATH = "/v1/verifications/"
 TRACKED_CLIENTS = 100_000
 
 _HEADERS = {
+    API_HEADER: "1",
     "content-security-policy": f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",

@@ -7,7 +7,6 @@ heartbeat, and any worker that sees another's stop puts its jobs back on the que
 import logging
 import secrets
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,7 +25,7 @@ APPLICATION = "chainmark"
 VERSION = "1"
 QUEUE = WORKFLOW = "verification"
 POLL_SECONDS = 0.1
-BEAT_SECONDS, DEAD_AFTER_SECONDS = 1.0, 10.0
+BEAT_SECONDS, DEAD_AFTER_BEATS = 1.0, 10
 
 logger = logging.getLogger(__name__)
 
@@ -84,13 +83,13 @@ def working(office: Office, policy: Policy, at_once: int) -> Iterator[None]:
 
 
 class _Watch(threading.Thread):
-    """Beats are counted, not timed, so the workers' clocks need not agree."""
+    """Time is told in this worker's own beats: clocks need not agree, and a slow database slows all alike."""
 
     def __init__(self, office: Office) -> None:
         super().__init__(daemon=True)
         self.worker, self._office, self._stopping = secrets.token_hex(8), office, threading.Event()
         self._beats = 0
-        self._seen: dict[str, tuple[int, float]] = {}
+        self._seen: dict[str, tuple[int, int]] = {}
 
     def run(self) -> None:
         while not self._stopping.is_set():
@@ -98,8 +97,6 @@ class _Watch(threading.Thread):
                 self.beat()
                 self._adopt_orphans()
             except Exception as error:
-                # While this worker could not write, nor perhaps could the others.
-                self._seen.clear()
                 logger.warning("The heartbeat failed (%s).", first_line(error))
             self._stopping.wait(BEAT_SECONDS)
 
@@ -118,16 +115,17 @@ class _Watch(threading.Thread):
         running = DBOS.list_workflows(status="PENDING", name=WORKFLOW, load_input=False, load_output=False)
         with self._office.reading() as session:
             beats = dict(session.exec(select(Heartbeat.worker, Heartbeat.beats)).all())
-        now = time.monotonic()
         self._seen = {
-            worker: seen if (seen := self._seen.get(worker)) and seen[0] == count else (count, now)
+            worker: seen if (seen := self._seen.get(worker)) and seen[0] == count else (count, self._beats)
             for worker, count in beats.items()
         }
-        if dead := [worker for worker, (_, since) in self._seen.items() if now - since > DEAD_AFTER_SECONDS]:
+        if dead := [worker for worker, (_, at) in self._seen.items() if self._beats - at >= DEAD_AFTER_BEATS]:
             self._forget(dead)
-        for workflow in running:
-            if workflow.executor_id not in beats:
-                DBOS.resume_workflow(workflow.workflow_id, queue_name=QUEUE)
+        # One worker adopts, since a job that two put back might run twice.
+        if self.worker == min(beats.keys() - dead, default=None):
+            for workflow in running:
+                if workflow.executor_id not in beats.keys() - dead:
+                    DBOS.resume_workflow(workflow.workflow_id, queue_name=QUEUE)
 
     def _forget(self, workers: list[str]) -> None:
         with self._office.engine.begin() as connection:

@@ -1,0 +1,120 @@
+"""Workers and the server, killed with SIGKILL in the middle of their work."""
+
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx
+import pytest
+
+from authority import accounts
+from authority.monitor import check_whole, log_source
+from authority.store.log import Log
+from owner_kit.client import AuthorityClient
+from protocol.audit import audit_document, audit_evidence, read_document
+from protocol.checkpoint import InclusionProof
+from protocol.entries import ReportEntry, parse_entry
+from tests.support.authority import kill, ready, running, start, trust_of
+from tests.support.classifiers import independent_model, make_claim, marked_model
+from tests.support.endpoints import oip, scorer, serving
+from tests.support.postgres import free_port
+
+pytestmark = pytest.mark.slow
+
+REQUESTS, KILLS = 200, 30
+ALLOW = ("--allow", "127.0.0.1")
+
+
+def test_a_dead_worker_s_job_is_taken_over_and_its_draw_still_counts(office):
+    home, queried, released = office.home.folder, threading.Event(), threading.Event()
+    with running(home, "serve", "--port", 0, "--no-worker", *ALLOW) as url, ExitStack() as stack:
+        client = AuthorityClient(url, accounts.enrol(office, "Owner"))
+        claim = client.challenge(make_claim("paper"))
+        model = oip(scorer(marked_model(claim)))
+
+        def held(request):
+            queried.set()
+            released.wait(60)
+            return model(request)
+
+        job = client.request(claim, stack.enter_context(serving(held)).url)
+        with running(home, "worker", *ALLOW):
+            assert queried.wait(120)
+        released.set()
+        with running(home, "worker", *ALLOW):
+            report = client.wait(job.id).report
+        audited = audit_document(read_document(client.report(report)), trust_of(office))
+    assert (audited.predicate.assessment.verdict, audited.predicate.challenged.draws.suspects) == (
+        "verified",
+        2,
+    )
+
+
+def test_every_accepted_request_ends_in_exactly_one_report(office, serve_model):
+    home, port = office.home.folder, free_port()
+    commands = [("serve", "--port", port, "--no-worker", *ALLOW), *[("worker", *ALLOW)] * 3]
+    processes, checkpoints, finished = (
+        [start(home, *command) for command in commands],
+        set(),
+        threading.Event(),
+    )
+
+    def watch():
+        with httpx.Client() as http:
+            while not finished.wait(0.2):
+                with suppress(httpx.HTTPError):
+                    checkpoints.add(http.get(f"{url}/v1/log/checkpoint").raise_for_status().text)
+
+    with ExitStack() as stack:
+        stack.callback(lambda: list(map(kill, processes)))
+        url, *_ = map(ready, processes)
+        pool = stack.enter_context(ThreadPoolExecutor(REQUESTS + 1))
+        stack.callback(finished.set)
+        client = AuthorityClient(url, accounts.enrol(office, "Owner"))
+        claim = client.challenge(make_claim("paper", controls=30))
+        suspects = {"verified": marked_model(claim), "not-verified": independent_model(claim)}
+        urls = {verdict: serve_model(model).model_url for verdict, model in suspects.items()}
+        expected = list(suspects) * (REQUESTS // 2)
+        pool.submit(watch)
+        requests = [pool.submit(client.request, claim, urls[verdict]) for verdict in expected]
+
+        # Paced by the log, so that the kills fall among the work on a machine of any speed.
+        chance, up, unfinished = random.Random(0), set(range(4)), []
+        for number in range(KILLS):
+            while len(reports_in(office)) < number * REQUESTS // (2 * KILLS):
+                time.sleep(0.05)
+            victim = 0 if number % 5 == 0 else chance.randint(1, 3)
+            if victim not in up:
+                ready(processes[victim])
+            time.sleep(chance.uniform(0.2, 0.6))
+            unfinished.append(REQUESTS - len(reports_in(office)))
+            kill(processes[victim])
+            processes[victim] = start(home, *commands[victim])
+            up.discard(victim)
+
+        jobs = [client.wait(request.result().id) for request in requests]
+        assert [job.verdict for job in jobs] == expected
+        assert len(client.jobs()) == REQUESTS
+        documents = [read_document(client.report(job.report)) for job in jobs]
+        evidence = [client.evidence(job.report) for job in jobs]
+
+    trust = trust_of(office)
+    assert Counter(reports_in(office)) == Counter(job.report for job in jobs)
+    assert len({job.report for job in jobs}) == REQUESTS
+    for document, data in zip(documents, evidence, strict=True):
+        audit_evidence(audit_document(document, trust).predicate, data, trust, None)
+        checkpoints.add(InclusionProof.parse(document.log[0]).checkpoint)
+    with log_source(home, None) as source:
+        _, head = check_whole(source, trust, list(checkpoints))
+    repeated = head.size - 3 - 2 * REQUESTS
+    print(f"{repeated} runs cut short, {len(checkpoints)} checkpoints, unfinished at each kill: {unfinished}")
+    assert repeated > 0, "no kill fell on a running job"
+
+
+def reports_in(office):
+    with office.reading() as session:
+        entries = map(parse_entry, Log(session).leaves(0, 10**6))
+        return [entry.payload_sha256 for entry in entries if isinstance(entry, ReportEntry)]
