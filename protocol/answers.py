@@ -24,6 +24,8 @@ class Failure(StrEnum):
     """Why a query has no usable answer. A closed list, so that no server's text reaches a report."""
 
     UNREACHABLE = "unreachable"
+    FORBIDDEN_ADDRESS = "forbidden-address"
+    UNTRUSTED_CERTIFICATE = "untrusted-certificate"
     TIMEOUT = "timeout"
     UNAUTHORISED = "unauthorised"
     OVERLOADED = "overloaded"
@@ -32,6 +34,7 @@ class Failure(StrEnum):
     MALFORMED = "malformed"
     NOT_A_NUMBER = "not-a-number"
     WRONG_COUNT = "wrong-count"
+    UNKNOWN_LABEL = "unknown-label"
     TOO_LARGE = "too-large"
     OVER_BUDGET = "over-budget"
     NOT_SENT = "not-sent"

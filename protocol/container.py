@@ -22,8 +22,9 @@ MAX_MANIFEST_BYTES = 64 << 20
 
 
 def pack(manifest: Record, arrays: Arrays) -> bytes:
+    document = manifest.model_dump_json().encode()
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    return safetensors.numpy.save({MANIFEST: np.frombuffer(manifest.canonical(), np.uint8), **contiguous})
+    return safetensors.numpy.save({MANIFEST: np.frombuffer(document, np.uint8), **contiguous})
 
 
 def unpack(data: bytes, what: str, max_bytes: int) -> tuple[bytes, dict[str, NDArray[Any]]]:
