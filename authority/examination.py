@@ -145,7 +145,7 @@ def _excuser(claim: Claim, controls: Sequence[Answer], labels: LabelMap) -> Call
     if labels.by == "index" or len(heard) == len(claim.terms.classes):
         return lambda answer: answer
     return lambda answer: (
-        replace(answer, label=None, failure=Failure.UNKNOWN_LABEL)
+        replace(answer, label=None, failure=Failure.MALFORMED)
         if answer.label is not None and read(answer.label) is None
         else answer
     )

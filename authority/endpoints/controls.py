@@ -15,9 +15,7 @@ from protocol.pixels import Pixels, conform
 
 # Under a half: a suspect that answers soundly only what it saw in probing then fails the controls.
 PROBING_SHARE = 0.4
-MAX_MARGIN = 30
-MARGIN_OF_ONE_CONTROL = 10
-BLENDS = 96
+FADED_CONTRASTS, MAX_FADED = (0.4, 0.3), 96
 
 
 @dataclass(frozen=True)
@@ -53,15 +51,16 @@ class LabelControls:
         right = self.judge(answers, known, labels)
         agreed, constant = sum(right), max(Counter(known).values())
         most = max(agreed, most_agreement(said, known))
-        margins = [_margin(answer) * (1 if hit else -1) for answer, hit in zip(answers, right, strict=True)]
+        leads = [_lead(answer) for answer in answers]
+        signed = [lead if hit else -lead for lead, hit in zip(leads, right, strict=True) if lead is not None]
         return Fit(
             labels,
             agreed,
             passes=beats_a_constant(agreed, known),
             # A table is fitted to these very answers, so it loses a tie.
             merit=agreed - (0.5 if labels.by == "table" else 0),
-            doubt=1.5 * math.sqrt(len(known) - agreed + 1),
-            sureness=sum(margins) / MARGIN_OF_ONE_CONTROL if any(margins) else None,
+            doubt=3 * math.sqrt(len(known) - agreed + 1),
+            sureness=len(known) * sum(signed) / len(signed) if len(signed) >= 0.9 * len(known) else None,
             promise=most if most >= constant + (len(known) - constant) / 4 else 0,
         )
 
@@ -69,13 +68,13 @@ class LabelControls:
         read = labels.reader(self._claim.terms.classes)
         return [a.label is not None and read(a.label) == c for a, c in zip(answers, known, strict=True)]
 
-    def harder(self) -> tuple[list[Pixels], list[int]]:
-        """Controls under a third of another: a recipe that is only nearly right loses more of them."""
-        count = len(self.positions)
-        pairs = [(i % count, (i + 1 + i // count) % count) for i in range(min(BLENDS, count * (count - 1)))]
-        images = self._claim.controls[self.positions]
-        blends = [((2 * images[a].astype(np.uint16) + images[b]) // 3).astype(np.uint8) for a, b in pairs]
-        return blends, [self._known[first] for first, _ in pairs]
+    def faded(self) -> tuple[list[Pixels], list[int]]:
+        """Controls at low contrast, of which a recipe that is only nearly right loses more."""
+        images = self._claim.controls[self.positions[:MAX_FADED]]
+        mean = images.mean((1, 2), keepdims=True)
+        faded = np.concatenate([mean + (images - mean) * contrast for contrast in FADED_CONTRASTS])
+        known = self._known[:MAX_FADED] * len(FADED_CONTRASTS)
+        return list(faded[:MAX_FADED].astype(np.uint8)), known[:MAX_FADED]
 
 
 class ImageControls:
@@ -98,15 +97,16 @@ def _share(claim: Claim) -> int:
     return int(len(claim.controls) * PROBING_SHARE)
 
 
-def _margin(answer: Answer) -> float:
-    """The top class's lead in logits, or 0 if the suspect gives no scores."""
+def _lead(answer: Answer) -> float | None:
+    """The top class's lead in logits, as a share of their range. None if the scores do not show it."""
     scores = sorted(answer.scores.values(), reverse=True)
-    if not scores:
-        return 0
-    if scores[-1] >= 0 and sum(scores) <= 1.01:
-        best, second = (math.log(max(p, 1e-30)) for p in [*scores, 1 - scores[0]][:2])
-        return min(best - second, MAX_MARGIN)
-    return min(scores[0] - scores[:2][-1], MAX_MARGIN)
+    if len(scores) < 3 or scores[0] == scores[-1]:
+        return None
+    if scores[-1] >= 0 and (sum(scores) <= 1.01 or 99 <= sum(scores) <= 101):
+        if scores[-1] == 0:
+            return None
+        scores = [math.log(score) for score in scores]
+    return (scores[0] - scores[1]) / (scores[0] - scores[-1])
 
 
 def _squared_error(answer: Answer, reference: Pixels) -> float:

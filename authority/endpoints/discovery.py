@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from authority.endpoints import gradio, oip, plain, presets
@@ -29,7 +30,10 @@ PRESETS: dict[str, tuple[str, Callable[[Client, Shape], Tiers]]] = {
     "bentoml": (r"(?!)", presets.bentoml),
     "hugging-face": (r"(?!)", presets.hugging_face),
 }
+# Once one of these has recognised the server, guessing would only waste queries.
+SELF_DESCRIBING = (oip.discover, gradio.discover, presets.bentoml)
 USUAL_SIZE = (224, 224)
+MAX_RESIZED_TIERS = 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,17 +77,23 @@ def _tiers(client: Client, terms: Terms, preset: str | None, discretion: Discret
         for name, (pattern, find) in PRESETS.items()
         if name == preset or (not preset and re.search(pattern, client.path))
     ]
-    # Those that describe themselves come before guesses.
-    unknown = [oip.discover, gradio.discover, presets.bentoml, presets.openapi, presets.usual, presets.mlflow]
-    finders = hinted if preset or oip.names_a_model(client.path) else dict.fromkeys([*hinted, *unknown])
-    tried = []
+    unknown = [*SELF_DESCRIBING, presets.openapi, presets.usual, presets.mlflow]
+    finders = hinted if preset else dict.fromkeys([*hinted, *unknown])
+    resizable: list[list[Recipe]] = []
     for find in finders:
-        for tier in find(client, terms.shape):
-            tried.append([recipe for recipe in tier if _is_publishable(recipe, client, discretion)])
-            yield tried[-1]
+        recognised = False
+        for found in find(client, terms.shape):
+            tier = [recipe for recipe in found if _is_publishable(recipe, client, discretion)]
+            yield tier
+            recognised |= bool(tier)
+            if find in (*hinted, *SELF_DESCRIBING):
+                resizable.append([recipe for recipe in tier if recipe.dtype != "png" and recipe.size is None])
+        if recognised and find in SELF_DESCRIBING:
+            break
+    # A server that hides its size may want the usual one. Such requests are heavy, so few are tried.
     if terms.task == "classifier" and terms.shape[:2] != USUAL_SIZE:
-        for tier in tried:
-            yield [r.but(size=USUAL_SIZE, channels=3) for r in tier if r.dtype != "png" and r.size is None]
+        for tier in islice(filter(None, resizable), MAX_RESIZED_TIERS):
+            yield [recipe.but(size=USUAL_SIZE, channels=3) for recipe in tier if "(" not in recipe.layout]
 
 
 def _is_publishable(recipe: Recipe, client: Client, discretion: Discretion) -> bool:

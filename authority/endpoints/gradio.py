@@ -1,4 +1,4 @@
-"""Gradio apps, from version 4: a call gives an event id, and the event's stream gives the result."""
+"""Gradio apps, from version 5: a call gives an event id, and the event's stream gives the result."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from protocol.pixels import Pixels
 MAX_FUNCTIONS = 8
 MAX_FILES = 4
 
-_FILE = {"path": "", "url": f"data:image/png;base64,{IMAGE}", "meta": {"_type": "gradio.FileData"}}
+_FILE = {"url": f"data:image/png;base64,{IMAGE}", "meta": {"_type": "gradio.FileData"}}
 _ROUTE = re.compile(r"(.*?)(?:/gradio_api)?(?:/(?:call|run|api)(/[^/]+)|/info)?/?")
 
 
@@ -41,17 +41,15 @@ def send(client: Client, task: Task, recipe: Recipe, images: Sequence[Pixels]) -
 def discover(client: Client, shape: Shape) -> Iterator[list[Recipe]]:
     with suppress(*SHAPE_ERRORS):
         root, named = _ROUTE.findall(client.path)[0]
-        for prefix in (f"{root}/gradio_api", root):
-            if isinstance(info := client.document(f"{prefix}/info"), dict) and "named_endpoints" in info:
-                functions = [
-                    Recipe(
-                        protocol="gradio", body="json", path=f"{prefix}/call{name}", template={"data": data}
-                    )
-                    for name, function in info["named_endpoints"].items()
-                    if named in ("", name) and (data := _arguments(function["parameters"]))
-                ]
-                yield from ([recipe] for recipe in functions[:MAX_FUNCTIONS])
-                return
+        functions = client.document(f"{root}/gradio_api/info")["named_endpoints"]
+        recipes = [
+            Recipe(
+                protocol="gradio", body="json", path=f"{root}/gradio_api/call{name}", template={"data": data}
+            )
+            for name, function in functions.items()
+            if named in ("", name) and (data := _arguments(function["parameters"]))
+        ]
+        yield from ([recipe] for recipe in recipes[:MAX_FUNCTIONS])
 
 
 def _arguments(parameters: list[dict[str, Any]]) -> list[Any]:

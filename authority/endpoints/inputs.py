@@ -67,6 +67,11 @@ def to_tensor(recipe: Recipe, images: Sequence[Pixels]) -> NDArray[Any]:
     return np.ascontiguousarray(batch, np.dtype(recipe.dtype).newbyteorder("<"))
 
 
+def to_lists(tensor: NDArray[Any]) -> Any:
+    """For JSON. Seven places keep what float32 holds, in half the text of its exact expansion."""
+    return (tensor.astype(np.float64).round(7) if tensor.dtype.kind == "f" else tensor).tolist()
+
+
 def per_channel(scale: Scale, channels: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     return np.array(scale.mean[:channels], np.float32), np.array(scale.std[:channels], np.float32)
 

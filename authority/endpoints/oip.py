@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from authority.endpoints.client import JSON, Client
-from authority.endpoints.inputs import fitting, to_png, to_tensor, undeclared
+from authority.endpoints.inputs import fitting, to_lists, to_png, to_tensor, undeclared
 from authority.endpoints.outputs import split_rows
 from authority.endpoints.recipe import Recipe
 from authority.endpoints.replies import SHAPE_ERRORS, Reply
@@ -40,7 +41,7 @@ def send(client: Client, recipe: Recipe, images: Sequence[Pixels]) -> list[Reply
         data = [] if binary else [base64.b64encode(file).decode() for file in files]
     else:
         tensor = to_tensor(recipe, images)
-        shape, raw, data = list(tensor.shape), tensor.tobytes(), [] if binary else tensor.ravel().tolist()
+        shape, raw, data = list(tensor.shape), tensor.tobytes(), [] if binary else to_lists(tensor.ravel())
     described = {"name": recipe.field, "shape": shape, "datatype": _DATATYPES[recipe.dtype]}
     described |= {"parameters": {"binary_data_size": len(raw)}} if binary else {"data": data}
     parameters = dict(recipe.template) if isinstance(recipe.template, dict) else {}
@@ -74,11 +75,7 @@ def discover(client: Client, shape: Shape) -> Iterator[list[Recipe]]:
     # Metadata is not always there, nor always true.
     for base in guessed:
         yield undeclared(base)
-        yield from _as_json(undeclared(base))
-
-
-def names_a_model(path: str) -> bool:
-    return _MODEL_PATH.fullmatch(path) is not None
+        yield from islice(_as_json(undeclared(base)), 2 if base is guessed[0] else 1)
 
 
 def _as_json(recipes: list[Recipe]) -> Iterator[list[Recipe]]:

@@ -35,8 +35,8 @@ _TRITON_CLASS = re.compile(r"-?\d+\.\d+:(\d+)(?::.*)?")
 def split_rows(value: Any, count: int) -> list[Any]:
     """One entry for each image, from a list of rows or from named columns."""
     if not isinstance(value, Mapping):
-        if len(value) != count or isinstance(value, str | bytes):
-            raise EndpointError(Failure.WRONG_COUNT)
+        if _length(value) != count:
+            raise EndpointError(Failure.MALFORMED if _length(value) is None else Failure.WRONG_COUNT)
         return list(value)
     columns = {name: column for name, column in value.items() if _length(column) == count}
     if count == 1:
@@ -46,7 +46,9 @@ def split_rows(value: Any, count: int) -> list[Any]:
         }
         columns = bare | columns
     if not columns:
-        raise EndpointError(Failure.WRONG_COUNT if value else Failure.MALFORMED)
+        raise EndpointError(
+            Failure.WRONG_COUNT if any(_length(c) is not None for c in value.values()) else Failure.MALFORMED
+        )
     return [{name: column[row] for name, column in columns.items()} for row in range(count)]
 
 

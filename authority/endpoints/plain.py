@@ -9,7 +9,7 @@ from typing import Any
 import jmespath
 
 from authority.endpoints.client import JSON, Client, Response
-from authority.endpoints.inputs import to_png, to_tensor
+from authority.endpoints.inputs import to_lists, to_png, to_tensor
 from authority.endpoints.outputs import split_rows
 from authority.endpoints.recipe import Recipe, fill
 from authority.endpoints.replies import Reply
@@ -39,7 +39,7 @@ def json_body(recipe: Recipe, images: Sequence[Pixels]) -> bytes:
     if recipe.dtype == "png":
         rows = [base64.b64encode(to_png(recipe, image)).decode() for image in images]
     else:
-        rows = to_tensor(recipe, images).tolist()
+        rows = to_lists(to_tensor(recipe, images))
         rows = rows if recipe.layout.startswith("N") else [rows]
     return json.dumps(fill(recipe.template, rows[0], rows), separators=(",", ":")).encode()
 

@@ -8,13 +8,14 @@ from authority.endpoints.discretion import Discretion
 from authority.endpoints.dispatch import Dispatcher
 from authority.endpoints.inputs import treatments
 from authority.endpoints.outputs import Reader
+from authority.endpoints.play_off import winner
 from authority.endpoints.recipe import Reading, Recipe
 from authority.endpoints.replies import EndpointError, Reply
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.claim import Claim
 from protocol.records import Record
 
-MAX_FAILED_RACES = 6
+MAX_FAILED_RACES = 4
 
 # When nothing works, the failure that says most about why.
 _TELLING = (
@@ -91,6 +92,9 @@ class Prober:
                 if trials := self._knock(fresh):
                     raced |= {_content(trial.recipe) for trial in trials}
                     best = self._race(trials)
+                    if not best.fit.passes and self._batches_are_muddled(best):
+                        self._dispatcher.batch = 1
+                        best = self._race([_Trial(trial.recipe, []) for trial in trials])
                     if best.fit.passes:
                         return best
                     failed.append(best)
@@ -99,6 +103,18 @@ class Prober:
         except EndpointError as error:
             self._dispatcher.ended = error.failure
         return max(failed, key=lambda trial: (_usable(trial), trial.fit.promise), default=None)
+
+    def _batches_are_muddled(self, trial: _Trial) -> bool:
+        """Some servers give the right number of answers to a batch, and look at its first image only."""
+        if self._dispatcher.batch == 1 or not trial.recipe.takes_batches:
+            return False
+        recent = self._images[: len(trial.answers)][-2:]
+        alone = self._dispatcher.ask([(trial.recipe, [image]) for image in recent])
+        again = [self._reader.read(reply, trial.recipe.reading) for (reply,) in alone]
+        return any(
+            fresh.failure is None and (fresh.label != old.label or old.failure is not None)
+            for fresh, old in zip(again, trial.answers[-2:], strict=True)
+        )
 
     def _knock(self, wires: list[Recipe]) -> list[_Trial]:
         """One control on each wire. Those that give something like an answer enter the race."""
@@ -130,27 +146,23 @@ class Prober:
                 trials = [t for t in trials if t.fit.promise and t.fit.promise >= floor]
         best = max(trials, key=lambda trial: (trial.fit.passes, trial.fit.merit))
         close = [t for t in trials if t.fit.passes and t.fit.merit >= best.fit.merit - best.fit.doubt]
-        return self._play_off(close) if len(close) > 1 else best
+        return (
+            self._play_off(close, self.controls)
+            if close and isinstance(self.controls, LabelControls)
+            else best
+        )
 
-    def _play_off(self, trials: list[_Trial]) -> _Trial:
-        """A real network gets most controls right under a wrong recipe too, but is less sure of them."""
-        extra = [trial.fit.sureness or 0 for trial in trials]
-        if isinstance(self.controls, LabelControls) and any(t.fit.sureness is None for t in trials):
-            images, known = self.controls.harder()
-            asked = self._dispatcher.ask([(trial.recipe, images) for trial in trials])
-            extra = [
-                sum(
-                    self.controls.judge(
-                        [self._reader.read(r, t.recipe.reading) for r in replies], known, t.fit.labels
-                    )
-                )
-                for t, replies in zip(trials, asked, strict=True)
-            ]
-        # A margin resamples every trigger, so it has to earn its place.
-        totals = [
-            t.fit.merit + more - (2 if t.recipe.margin else 0) for t, more in zip(trials, extra, strict=True)
-        ]
-        return trials[totals.index(max(totals))]
+    def _play_off(self, trials: list[_Trial], controls: LabelControls) -> _Trial:
+        def faded(chosen: list[int]) -> list[int]:
+            images, known = controls.faded()
+            asked = self._dispatcher.ask([(trials[i].recipe, images) for i in chosen])
+            hits = []
+            for trial, replies in zip((trials[i] for i in chosen), asked, strict=True):
+                answers = [self._reader.read(reply, trial.recipe.reading) for reply in replies]
+                hits.append(sum(controls.judge(answers, known, trial.fit.labels)))
+            return hits
+
+        return trials[winner([(trial.recipe, trial.fit) for trial in trials], len(self._images), faded)]
 
     def _score(self, trial: _Trial) -> None:
         """Picks the best reading of the same replies, which costs no query."""

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, Self
 import jmespath
 from pydantic import Field, JsonValue, model_validator
 
+from authority.files import plain_json, read_limited
 from protocol.claim import Side
 from protocol.errors import ChainmarkError
 from protocol.records import Record
 
-MAX_RECIPE_BYTES = 64 << 10
+MAX_RECIPE_BYTES = 1 << 20
 IMAGE, IMAGES = "$image", "$images"
 
 Body = Literal["binary", "json", "raw", "multipart"]
@@ -86,14 +87,9 @@ class Recipe(Record):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        what = f"The recipe {path}"
         try:
-            with path.open("rb") as file:
-                data = file.read(MAX_RECIPE_BYTES + 1)
-            if len(data) > MAX_RECIPE_BYTES:
-                raise ChainmarkError(f"{path} is over {MAX_RECIPE_BYTES >> 10} KiB, too large for a recipe.")
-            return cls.from_json(data.decode("utf-8-sig").encode(), f"The recipe {path}")
-        except UnicodeDecodeError:
-            raise ChainmarkError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from None
+            return cls.from_json(plain_json(read_limited(path, MAX_RECIPE_BYTES), what), what)
         except OSError as error:
             raise ChainmarkError(f"Cannot read the recipe {path}: {error.strerror}.") from None
 

@@ -25,6 +25,7 @@ from tests.support.classifiers import run_onnx, smooth_images
 HEADER_LENGTH = "Inference-Header-Content-Length"
 DTYPES = {"UINT8": np.uint8, "INT64": np.int64, "FP16": np.float16, "FP32": np.float32}
 RESET = object()
+FORMS = ("logits", "probabilities", "labels")
 
 
 @dataclass
@@ -157,6 +158,15 @@ def oip(
     return app
 
 
+def as_given(scores, form):
+    weights = np.exp(scores - scores.max(1, keepdims=True))
+    return {
+        "logits": scores,
+        "probabilities": weights / weights.sum(1, keepdims=True),
+        "labels": scores.argmax(1),
+    }[form]
+
+
 class Recorder:
     """Wraps a model, and remembers every image that it was shown, batch by batch."""
 
@@ -176,9 +186,9 @@ def triggers_of(claim):
     return {image.tobytes() for mark in open_marks(claim).values() for image in mark.queries}
 
 
-def verdict_on(claim, location, journal=None, progress=None, **settings):
+def verdict_on(claim, location, journal=None, progress=None, marks=None, **settings):
     """The assessment's summary, with `suspect` and `transcript` beside it."""
-    marks = open_marks(claim)
+    marks = marks or open_marks(claim)
     found = examine(claim, marks, Target(str(location), **settings), journal=journal, progress=progress)
     readings = detect(claim, marks, found.transcript, run_onnx)
     summary = assess(claim, marks, found.transcript, readings, Standing()).summary()
