@@ -12,6 +12,7 @@ from authority.endpoints.dispatch import Dispatcher, Errand
 from authority.endpoints.journal import Journal, Opening
 from authority.endpoints.outputs import Reader
 from authority.endpoints.probing import Prober
+from authority.endpoints.recipe import Recipe
 from authority.endpoints.replies import Reply
 from authority.endpoints.target import Target
 from protocol.answers import Answer, Failure, LabelMap
@@ -23,6 +24,9 @@ from protocol.records import canonical
 from protocol.suspect import Suspect
 
 __all__ = ["Examination", "Target", "examine"]
+
+# Of all image answers together. It leaves room for the claim in the evidence.
+MAX_IMAGE_BYTES = 1 << 30
 
 Progress = Callable[[int, int], None]
 
@@ -63,16 +67,9 @@ def examine(
             )
         # With no sound recipe, the other controls are still sent, so that the report can name the cause.
         wanted = range(len(images) if settled.passed else len(claim.controls))
-        pending = [query for query in wanted if query not in record.answers]
-        random.SystemRandom().shuffle(pending)
-        if (recipe := settled.recipe) and not settled.failure:
+        if settled.recipe and not settled.failure:
             reader = Reader(claim.terms.task, endpoint.discretion)
-
-            def deliver(position: int, reply: Reply) -> None:
-                record.record(pending[position], reader.read(reply, recipe.reading))
-                tell(len(record.answers), len(images))
-
-            dispatcher.run([Errand(recipe, [images[query] for query in pending], deliver)])
+            _ask(images, wanted, settled.recipe, dispatcher, reader, record, tell)
 
     unasked, unsent = (
         Answer(failure=f, attempts=0) for f in (settled.failure or Failure.NOT_SENT, Failure.NOT_SENT)
@@ -138,6 +135,30 @@ def _probe(
     return opening
 
 
+def _ask(
+    images: Sequence[Pixels],
+    wanted: range,
+    recipe: Recipe,
+    dispatcher: Dispatcher,
+    reader: Reader,
+    record: Journal,
+    tell: Progress,
+) -> None:
+    pending = [query for query in wanted if query not in record.answers]
+    random.SystemRandom().shuffle(pending)
+    room = MAX_IMAGE_BYTES - sum(a.image.nbytes for a in record.answers.values() if a.image is not None)
+
+    def deliver(position: int, reply: Reply) -> None:
+        nonlocal room
+        answer = reader.read(reply, recipe.reading)
+        if answer.image is not None and (room := room - answer.image.nbytes) < 0:
+            answer = replace(answer, image=None, failure=Failure.TOO_LARGE)
+        record.record(pending[position], answer)
+        tell(len(record.answers), len(images))
+
+    dispatcher.run([Errand(recipe, [images[query] for query in pending], deliver)])
+
+
 def _excuser(claim: Claim, controls: Sequence[Answer], labels: LabelMap) -> Callable[[Answer], Answer]:
     """While some class has no known label, an unknown label may be that class: a failure, not a miss."""
     read = labels.reader(claim.terms.classes)
@@ -145,7 +166,7 @@ def _excuser(claim: Claim, controls: Sequence[Answer], labels: LabelMap) -> Call
     if labels.by == "index" or len(heard) == len(claim.terms.classes):
         return lambda answer: answer
     return lambda answer: (
-        replace(answer, label=None, failure=Failure.MALFORMED)
+        replace(answer, label=None, failure=Failure.UNKNOWN_LABEL)
         if answer.label is not None and read(answer.label) is None
         else answer
     )

@@ -75,9 +75,7 @@ def timed(function, *arguments, **settings):
 @click.command()
 @click.option("--runs", default=3, show_default=True)
 def main(runs):
-    print(
-        "| Size | Delay | One at a time | Verification | Median ratio | Worst ratio |\n|---|---|---|---|---|---|"
-    )
+    print("| Size | Delay | One at a time | Verification | Median ratio | Worst ratio |\n" + "|---" * 6 + "|")
     for side in (32, 224):
         claim = make_claim(shape=(side, side, 3), controls=CONTROLS)
         marks = open_marks(claim)

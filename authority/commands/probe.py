@@ -25,6 +25,8 @@ def command(
 
     Exits with 0 when a recipe passes the controls, and with 3 when none does.
     """
+    from rich.console import Console
+
     from authority import files
     from authority.endpoints.folders import controls_from
     from authority.endpoints.survey import survey
@@ -42,7 +44,8 @@ def command(
     else:
         raise ChainmarkError("Probing needs control images. Give either --claim or --data.")
 
-    found = survey(claim, target)
+    with Console(stderr=True).status("Probing"):
+        found = survey(claim, target)
     saved = []
     if out and found.passed and found.recipe:
         files.write(out, found.recipe.to_file(), files.PUBLIC)

@@ -27,12 +27,19 @@ from protocol.errors import ChainmarkError
 MAX_RESPONSE_BYTES = 64 << 20
 MAX_REDIRECTS = 3
 MAX_TIMEOUTS = 4
+MAX_DROPS = 10
 MAX_ABANDONED = 16
 RESTART_SECONDS = 10
 JSON = {"Content-Type": "application/json"}
 
-_BUSY = {408: Failure.TIMEOUT, 429: Failure.OVERLOADED, 502: Failure.SERVER_ERROR, 503: Failure.OVERLOADED}
-_BUSY[504] = Failure.TIMEOUT
+_SECRET_NAME = re.compile("key|token|secret|sig|pass|auth|code", re.IGNORECASE)
+_BUSY = {
+    408: Failure.TIMEOUT,
+    429: Failure.OVERLOADED,
+    502: Failure.SERVER_ERROR,
+    503: Failure.OVERLOADED,
+    504: Failure.TIMEOUT,
+}
 _DENIED = {401: Failure.UNAUTHORISED, 403: Failure.UNAUTHORISED, 413: Failure.TOO_LARGE}
 
 
@@ -92,7 +99,9 @@ class Client:
     @property
     def secrets(self) -> list[str]:
         sent = [value.rpartition(" ")[2] for value in self.credentials.values()]
-        return [*sent, self.url.password or self.url.username, *self.url.params.values()]
+        query = self.url.params.multi_items()
+        keys = [value for name, value in query if len(value) >= 8 or _SECRET_NAME.search(name)]
+        return [*sent, self.url.password or self.url.username, *keys]
 
     @property
     def certificate_sha256(self) -> str | None:
@@ -141,7 +150,7 @@ class Client:
         self, method: str, url: httpx.URL, body: bytes | None, headers: Mapping[str, str]
     ) -> Response:
         """Retries faults of transport and load, never an answer."""
-        began, attempts, timeouts = time.monotonic(), 0, 0
+        began, attempts, timeouts, drops = time.monotonic(), 0, 0, 0
         while True:
             self._await_turn()
             attempts += 1
@@ -153,20 +162,27 @@ class Client:
                     return response
                 failure, pause = _BUSY[response.status], _retry_after(response.headers)
             except ForbiddenAddressError:
-                raise self._give_up(Failure.UNREACHABLE) from None
+                raise self._give_up(Failure.FORBIDDEN_ADDRESS) from None
             except httpcore.TimeoutException:
                 failure, timeouts = Failure.TIMEOUT, timeouts + 1
-            except (httpcore.NetworkError, httpcore.ProtocolError) as error:
-                if isinstance(error.__cause__ or error.__context__, ssl.SSLCertVerificationError):
-                    raise self._give_up(Failure.UNREACHABLE) from None
-                nobody_home = isinstance(error, httpcore.ConnectError) and self._last_reply is None
+            except httpcore.ConnectError as error:
+                if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in error.args):
+                    raise self._give_up(Failure.UNTRUSTED_CERTIFICATE) from None
+                # A server that has never taken a request is not coming back from a restart.
                 failure, patience = (
                     Failure.UNREACHABLE,
-                    min(patience, 0.1 if nobody_home else RESTART_SECONDS),
+                    min(patience, RESTART_SECONDS if self._dialler.has_connected else 0.1),
                 )
+            except (httpcore.NetworkError, httpcore.ProtocolError):
+                # Simple servers hang up on a request that they cannot parse, and may yet take another.
+                if (drops := drops + 1) == MAX_DROPS:
+                    raise self._abandon(Failure.UNREACHABLE, attempts, self._last_reply is None) from None
+                self._closed.wait(0.005 * drops)
+                continue
             now = time.monotonic()
             if timeouts == MAX_TIMEOUTS or now + pause - began > patience:
-                raise self._abandon(failure, began, attempts)
+                # If nothing else was answered meanwhile, the endpoint is lost and not just this request.
+                raise self._abandon(failure, attempts, (self._last_reply or -math.inf) < began)
             if pause:
                 with self._lock:
                     self._next_start = max(self._next_start, now + pause)
@@ -199,23 +215,19 @@ class Client:
             content=body,
         ) as response:
             received = bytearray()
-            for part in response.iter_stream():
+            # An error's body stays unread, which also closes a connection that may be out of step.
+            for part in response.iter_stream() if response.status < 300 else ():
                 received += part
                 if len(received) > MAX_RESPONSE_BYTES:
                     raise EndpointError(Failure.TOO_LARGE)
         seconds = time.monotonic() - began
         return Response(response.status, httpx.Headers(response.headers), bytes(received), attempts, seconds)
 
-    def _abandon(self, failure: Failure, began: float, attempts: int) -> EndpointError:
-        """One request is lost. If nothing else was answered meanwhile, so is the endpoint."""
+    def _abandon(self, failure: Failure, attempts: int, silent: bool) -> EndpointError:
         with self._lock:
-            self._abandoned += 1
-            silent = self._last_reply is None or self._last_reply < began
-            error = (
-                self._give_up(failure)
-                if silent or self._abandoned >= MAX_ABANDONED
-                else EndpointError(failure)
-            )
+            self._abandoned += failure is not Failure.UNREACHABLE
+            lost = silent or self._abandoned >= MAX_ABANDONED
+        error = self._give_up(failure) if lost else EndpointError(failure)
         error.attempts = attempts
         return error
 

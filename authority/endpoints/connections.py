@@ -25,6 +25,7 @@ class Dialler(httpcore.SyncBackend):
         self._policy = policy
         self._request = threading.local()
         self.certificate_sha256: str | None = None
+        self.has_connected = False
 
     def start_request(self, seconds: float) -> None:
         """A timeout for each read would let a server drip bytes for ever."""
@@ -60,6 +61,7 @@ class _Stream(httpcore.NetworkStream):
         return self._stream.read(max_bytes, self._dialler.seconds_left())
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._dialler.has_connected = True
         connection: socket.socket = self._stream.get_extra_info("socket")
         try:
             connection.settimeout(self._dialler.seconds_left())

@@ -77,7 +77,7 @@ def _tiers(client: Client, terms: Terms, preset: str | None, discretion: Discret
         for name, (pattern, find) in PRESETS.items()
         if name == preset or (not preset and re.search(pattern, client.path))
     ]
-    unknown = [*SELF_DESCRIBING, presets.openapi, presets.usual, presets.mlflow]
+    unknown = [*SELF_DESCRIBING, presets.openapi, presets.usual, presets.mlflow, oip.discover_blind]
     finders = hinted if preset else dict.fromkeys([*hinted, *unknown])
     resizable: list[list[Recipe]] = []
     for find in finders:

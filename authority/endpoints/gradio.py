@@ -49,7 +49,7 @@ def discover(client: Client, shape: Shape) -> Iterator[list[Recipe]]:
             for name, function in functions.items()
             if named in ("", name) and (data := _arguments(function["parameters"]))
         ]
-        yield from ([recipe] for recipe in recipes[:MAX_FUNCTIONS])
+        yield recipes[:MAX_FUNCTIONS]
 
 
 def _arguments(parameters: list[dict[str, Any]]) -> list[Any]:

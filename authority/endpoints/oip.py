@@ -62,20 +62,36 @@ def send(client: Client, recipe: Recipe, images: Sequence[Pixels]) -> list[Reply
 
 def discover(client: Client, shape: Shape) -> Iterator[list[Recipe]]:
     named = _MODEL_PATH.fullmatch(client.path)
-    declared, guessed = [], []
+    declared, inputs = [], []
     for model in [named[1]] if named else _models(client):
         base = Recipe(protocol="oip", path=f"{model}/infer")
         name, recipes = _declared(base, client.document(model), shape)
         declared += recipes
-        if named or name:
-            guessed += [base.but(field=field) for field in ([name] if name else USUAL_INPUTS)]
+        inputs += [(base, name)] if named or name else []
     # Binary tensors are tried whatever the server advertises: some take them unannounced.
     yield declared
     yield from _as_json(declared)
     # Metadata is not always there, nor always true.
-    for base in guessed:
-        yield undeclared(base)
-        yield from islice(_as_json(undeclared(base)), 2 if base is guessed[0] else 1)
+    for base, name in inputs:
+        yield from _guesses(base, [name] if name else USUAL_INPUTS)
+
+
+def discover_blind(client: Client, shape: Shape) -> Iterator[list[Recipe]]:
+    """For a server that lists no models and describes none."""
+    for name in USUAL_MODELS:
+        yield from _guesses(
+            Recipe(protocol="oip", path=f"{_root(client)}/v2/models/{name}/infer"), USUAL_INPUTS
+        )
+
+
+def _guesses(base: Recipe, names: Sequence[str]) -> Iterator[list[Recipe]]:
+    for name in names:
+        yield (recipes := undeclared(base.but(field=name)))
+        yield from islice(_as_json(recipes), 2 if name == names[0] else 1)
+
+
+def _root(client: Client) -> str:
+    return re.sub(r"(/v2(/models)?)?/?$", "", client.path)
 
 
 def _as_json(recipes: list[Recipe]) -> Iterator[list[Recipe]]:
@@ -85,7 +101,7 @@ def _as_json(recipes: list[Recipe]) -> Iterator[list[Recipe]]:
 
 
 def _models(client: Client) -> list[str]:
-    root = re.sub(r"(/v2(/models)?)?/?$", "", client.path)
+    root = _root(client)
     names: Sequence[str] = USUAL_MODELS
     with suppress(*SHAPE_ERRORS):
         index = client.document(f"{root}/v2/repository/index", b"{}")

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from authority.endpoints.inputs import fitting, to_tensor
 from authority.endpoints.outputs import split_rows
-from authority.endpoints.recipe import Recipe
+from authority.endpoints.recipe import Dtype, Recipe
 from authority.endpoints.replies import EndpointError, Reply
 from authority.sandbox import MAX_MODEL_BYTES, Sandbox, SandboxError
 from protocol.answers import Failure
@@ -23,9 +24,10 @@ class OnnxFile(Sandbox):
     def __init__(self, path: Path) -> None:
         try:
             if not path.is_file():
+                # It may be a URL that lacks its scheme, with a credential in it.
+                name = "The model" if set(str(path)) & set("?@") else path
                 raise ChainmarkError(
-                    "The model is neither a file nor a URL. Give an ONNX file, or a URL that starts with "
-                    "http:// or https://."
+                    f"{name} is neither a file nor a URL. Give an ONNX file, or http://HOST."
                 )
             if path.stat().st_size > MAX_MODEL_BYTES:
                 raise ChainmarkError(f"{path.name} is larger than the limit of {MAX_MODEL_BYTES >> 30} GiB.")
@@ -38,7 +40,8 @@ class OnnxFile(Sandbox):
     def discover(self, shape: Shape) -> Iterator[list[Recipe]]:
         element = self.input_type.removeprefix("tensor(").removesuffix(")")
         base = Recipe(protocol="onnx", dtype="uint8").but(dtype=_FLOATS.get(element, element))
-        yield list(fitting(base, self.input_shape or [-1] * 4, shape))
+        if base.dtype in get_args(Dtype):
+            yield list(fitting(base, self.input_shape or [-1] * 4, shape))
 
     def send(self, recipe: Recipe, images: Sequence[Pixels]) -> list[Reply]:
         fixed = self.input_shape[0] if recipe.takes_batches and self.input_shape else -1

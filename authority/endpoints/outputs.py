@@ -41,10 +41,7 @@ def split_rows(value: Any, count: int) -> list[Any]:
     columns = {name: column for name, column in value.items() if _length(column) == count}
     if count == 1:
         # A lone image's scores or pixels may come without a batch axis.
-        bare = {
-            name: [column] for name, column in value.items() if getattr(column, "ndim", None) in (0, 1, 3)
-        }
-        columns = bare | columns
+        columns = {name: [column] for name, column in value.items() if _lacks_rows(column)} | columns
     if not columns:
         raise EndpointError(
             Failure.WRONG_COUNT if any(_length(c) is not None for c in value.values()) else Failure.MALFORMED
@@ -224,6 +221,12 @@ def _planes(value: Any) -> NDArray[Any]:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _lacks_rows(column: Any) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.ndim in (0, 1, 3)
+    return not isinstance(column, list) or (bool(column) and not isinstance(column[0], list))
 
 
 def _length(column: Any) -> int | None:

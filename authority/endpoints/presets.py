@@ -57,14 +57,18 @@ def hugging_face(client: Client, shape: Shape) -> Tiers:
 def bentoml(client: Client, shape: Shape) -> Tiers:
     with suppress(*SHAPE_ERRORS):
         routes = client.document("/schema.json")["routes"]
-        for route in _chosen(client, {route["route"]: route for route in routes}):
-            field, schema = _sole_input(route["input"])
+        recipes = []
+        for route in _chosen(
+            client, {route["route"]: route for route in routes if route["input"]["properties"]}
+        ):
+            path, (field, schema) = route["route"], _sole_input(route["input"])
             if schema["type"] == "tensor":
-                yield undeclared(_json(route["route"], {field: IMAGE}))
-                yield undeclared(_json(route["route"], {field: IMAGES}, rows="@"))
+                recipes += undeclared(_json(path, {field: IMAGES}, rows="@"))
+                recipes += undeclared(_json(path, {field: IMAGE}))
             else:
-                upload = Recipe(protocol="http", body="multipart", path=route["route"], field=field)
-                yield [upload.but(rows="@" if schema["type"] == "array" else None)]
+                rows = "@" if schema["type"] == "array" else None
+                recipes.append(Recipe(protocol="http", body="multipart", path=path, field=field, rows=rows))
+        yield recipes
 
 
 def openapi(client: Client, shape: Shape) -> Tiers:

@@ -13,6 +13,7 @@ from authority.endpoints.recipe import Reading, Recipe
 from authority.endpoints.replies import EndpointError, Reply
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.claim import Claim
+from protocol.errors import ChainmarkError
 from protocol.records import Record
 
 MAX_FAILED_RACES = 4
@@ -24,6 +25,7 @@ _TELLING = (
     Failure.TOO_LARGE,
     Failure.MALFORMED,
     Failure.SERVER_ERROR,
+    Failure.UNREACHABLE,
 )
 
 
@@ -144,6 +146,11 @@ class Prober:
             if size < count:
                 floor = leader.fit.promise - self.controls.slack
                 trials = [t for t in trials if t.fit.promise and t.fit.promise >= floor]
+        if len(paths := sorted({trial.recipe.path for trial in trials if trial.fit.passes})) > 1:
+            # Clearing one of them would say nothing of the others.
+            raise ChainmarkError(
+                f"Several models there do this task. Name one in the URL: {', '.join(paths)}"
+            )
         best = max(trials, key=lambda trial: (trial.fit.passes, trial.fit.merit))
         close = [t for t in trials if t.fit.passes and t.fit.merit >= best.fit.merit - best.fit.doubt]
         return (

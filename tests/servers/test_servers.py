@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from authority.examination import Target, examine
+from protocol.errors import ChainmarkError
 from tests.servers.install import is_installed
 from tests.servers.running import running
 from tests.support.classifiers import independent_model, make_claim, marked_model
@@ -40,6 +41,11 @@ def check_both(url, **recipe):
     check(url.format("independent"), "not-verified", **recipe)
 
 
+def check_ambiguous(root):
+    with pytest.raises(ChainmarkError, match=r"Name one in the URL: .*independent.*marked"):
+        verdict_on(CLAIM, root)
+
+
 def check_images(url, lossy=False):
     def enlarge(images):
         return images.repeat(2, 1).repeat(2, 2)
@@ -55,6 +61,7 @@ def check_images(url, lossy=False):
 def test_triton(start):
     with start("triton") as url:
         check_both(url + "/v2/models/{}", protocol="oip", body="binary", **NORMALISED)
+        check_ambiguous(url)
         check_images(url + "/v2/models/enlarge/infer")
 
 
@@ -67,7 +74,7 @@ def test_mlserver(start):
 def test_gradio(start):
     with start("gradio") as url:
         check_both(url + "/gradio_api/call/{}", protocol="gradio")
-        check(url, "verified", path="/gradio_api/call/marked")
+        check_ambiguous(url)
         check_images(url + "/gradio_api/call/enlarge", lossy=True)
 
 

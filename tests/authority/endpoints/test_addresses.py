@@ -53,7 +53,7 @@ def test_a_plainly_private_url_is_refused_without_a_look_up(url):
 def test_loopback_is_not_dialled_under_any_name(claim, marked, host):
     with serving(oip(marked)) as server:
         result = verdict_on(claim, f"http://{host}:{server.server_port}", addresses=AddressPolicy())
-    assert (result.verdict, server.requests) == ("inconclusive", [])
+    assert ("forbidden-address" in result.cause, server.requests) == (True, [])
 
 
 @pytest.mark.parametrize("allowed", ["127.0.0.0/8", "localhost"])

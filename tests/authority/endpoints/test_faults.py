@@ -15,6 +15,7 @@ from authority.examination import Target, examine
 from protocol.answers import Failure
 from protocol.pixels import decode, encode
 from tests.support.endpoints import (
+    HEADER_LENGTH,
     RESET,
     Recorder,
     Response,
@@ -35,6 +36,7 @@ BROKEN = {
     "one answer too few": (lambda m: oip(lambda x: m(x)[1:]), "wrong-count"),
     "deep JSON": (lambda m: lambda request: b"[" * 100_000, "malformed"),
     "401": (lambda m: lambda request: Response(status=401), "unauthorised"),
+    "hangs up": (lambda m: lambda request: RESET, "unreachable"),
     "404": (lambda m: lambda request: None, "refused"),
     "500": (lambda m: lambda request: Response(status=500), "server-error"),
     "another task": (lambda m: oip(lambda x: x[:, 0, :10, 0].astype(np.float32)), "another task"),
@@ -68,6 +70,13 @@ def test_a_server_that_hangs_or_drips(claim, drips):
         over.set()
     assert (result.verdict, "timeout" in result.cause) == ("inconclusive", True)
     assert len(server.requests) <= client.MAX_TIMEOUTS
+
+
+def test_a_server_that_hangs_up_on_binary_tensors_gets_json(claim, marked):
+    app = oip(marked)
+    with serving(lambda request: RESET if HEADER_LENGTH in request.headers else app(request)) as server:
+        result = verdict_on(claim, server.url)
+    assert (result.verdict, result.suspect.recipe["body"]) == ("verified", "json")
 
 
 def test_a_server_that_never_warms_up(claim):
@@ -197,3 +206,12 @@ def test_an_image_of_too_many_pixels_is_not_decoded():
     with serving(lambda r: huge if decode(r.body, "").tobytes() in probes else r.body) as server:
         found = examine(claim, marks, Target(server.url, preset="torchserve"))
     assert {answer.failure for answer in found.transcript.marks["x"]} == {Failure.TOO_LARGE}
+
+
+def test_image_answers_have_a_limit_in_all(monkeypatch):
+    claim, marks = image_claim(lambda images: images)
+    monkeypatch.setattr("authority.examination.MAX_IMAGE_BYTES", claim.references.nbytes)
+    with serving(lambda request: request.body) as server:
+        transcript = examine(claim, marks, Target(server.url, preset="torchserve")).transcript
+    failures = [answer.failure for answer in [*transcript.controls, *transcript.marks["x"]]]
+    assert failures.count(Failure.TOO_LARGE) == len(marks["x"].queries)

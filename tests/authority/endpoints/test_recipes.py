@@ -1,9 +1,12 @@
 """The recipe is found from controls alone, whatever the suspect expects."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from authority.endpoints.recipe import Reading, Recipe, Scale
+from protocol.errors import ChainmarkError
 from protocol.pixels import decode, encode, resize
 from tests.support.classifiers import make_claim, marked_model
 from tests.support.endpoints import FORMS, Recorder, as_given, oip, scorer, serving, triggers_of, verdict_on
@@ -66,6 +69,23 @@ def test_a_server_with_json_inference_and_nothing_else(claim, marked):
     with serving(app) as server:
         result = verdict_on(claim, server.url + "/v2/models/m/infer")
     assert (result.verdict, result.suspect.recipe["body"]) == ("verified", "json")
+
+
+def test_a_root_url_with_nothing_but_inference_under_a_usual_name(claim, marked):
+    app = oip(marked, metadata=False)
+    with serving(lambda r: app(replace(r, path=r.path.replace("/model/", "/m/")))) as server:
+        assert verdict_on(claim, server.url).verdict == "verified"
+
+
+def test_a_root_url_with_two_models_for_the_task_is_ambiguous(claim, marked, independent):
+    def app(request):
+        if request.path == "/v2/repository/index":
+            return [{"name": "m"}, {"name": "clean"}]
+        model = independent if "clean" in request.path else marked
+        return oip(model)(replace(request, path=request.path.replace("clean", "m")))
+
+    with serving(app) as server, pytest.raises(ChainmarkError, match="/v2/models/clean/infer, /v2/models/m/"):
+        verdict_on(claim, server.url)
 
 
 def test_false_metadata_is_overruled(claim, marked):

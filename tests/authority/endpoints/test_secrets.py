@@ -146,6 +146,7 @@ def test_tls_needs_a_trusted_certificate_and_records_it(claim, marked, certifica
     with serving(oip(marked), context) as server:
         untrusted = verdict_on(claim, server.url, headers=BEARER)
         misnamed = verdict_on(claim, server.url.replace("127.0.0.1", "localhost"), ca_file=path)
-        assert (untrusted.verdict, misnamed.verdict, server.requests) == ("inconclusive", "inconclusive", [])
+        assert all("untrusted-certificate" in result.cause for result in (untrusted, misnamed))
+        assert server.requests == []
         trusted = verdict_on(claim, server.url, ca_file=path)
     assert (trusted.verdict, trusted.suspect.certificate_sha256) == ("verified", fingerprint)
