@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from owner_kit.classifier.hook import TrainingMark
     from owner_kit.embedding import embed
+    from owner_kit.image_to_image.stages import load_marker
     from protocol.errors import ChainmarkError
 
-__all__ = ["ChainmarkError", "TrainingMark", "embed"]
+__all__ = ["ChainmarkError", "TrainingMark", "embed", "load_marker"]
 
 _HOMES = {
     "ChainmarkError": "protocol.errors",
     "TrainingMark": "owner_kit.classifier.hook",
     "embed": "owner_kit.embedding",
+    "load_marker": "owner_kit.image_to_image.stages",
 }
 
 

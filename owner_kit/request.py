@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 from torch import nn
@@ -29,6 +29,11 @@ class Options(Record):
     from_scratch: bool = False
     epochs: int = Field(30, ge=1)
     class_names: tuple[str, ...] = ()
+    psnr: float | None = Field(None, ge=25, le=50)
+    into_weights: bool = False
+    structure: str = "sobel"
+    colour_step: Literal[10, 20, 30] = 20
+    preset: Literal["small", "medium", "paper"] | None = None
 
 
 @dataclass(frozen=True)

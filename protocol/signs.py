@@ -11,6 +11,7 @@ that any answer could have done: nobody gains by dropping probes, even knowing b
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.schemes.base import Readings
+from protocol.errors import CheckError
 from protocol.verdict import Finding, Standing, log10
 
 MAX_CARRIERS = 1024
@@ -34,9 +35,9 @@ def keyed_signs(key: bytes, count: int) -> NDArray[np.int64]:
     return 2 * np.unpackbits(stream)[:count].astype(np.int64) - 1
 
 
-def quantise(values: NDArray[Any]) -> Readings:
+def quantise(values: NDArray[Any]) -> NDArray[np.int64]:
     """Readings from a detector's finite output, in which ±1 is the most that one probe may say."""
-    readings: Readings = np.rint(np.clip(values, -1, 1) * MAX_READING).astype(np.int64)
+    readings: NDArray[np.int64] = np.rint(np.clip(values, -1, 1) * MAX_READING).astype(np.int64)
     return readings
 
 
@@ -61,7 +62,7 @@ def tail(votes: Iterable[int]) -> Fraction:
 
 
 def judge_signs(
-    scheme: str, readings: Readings, signs: NDArray[np.int64], saturation: int, standing: Standing
+    scheme: str, readings: NDArray[np.int64], signs: NDArray[np.int64], saturation: int, standing: Standing
 ) -> Finding:
     """`readings` has a row for each probe and a column for each sign. `saturation` must be committed."""
     failed = (readings < FAILED // 2).any(axis=1)
@@ -77,8 +78,27 @@ def judge_signs(
         allowance=standing.allowance,
         queries=len(readings),
         failures=failures,
-        statistic={"carriers": len(signs), "agreeing": int((worst > 0).sum()), "z": _z(worst)},
+        statistic=_statistic(worst),
     )
+
+
+def check_votes(finding: Finding) -> None:
+    """Recompute a finding's bound from its public tally of votes. Raises CheckError if it differs."""
+    tally = str(finding.statistic.get("votes"))
+    if re.fullmatch(rf"\d{{1,4}}( \d{{1,4}}){{{2 * MAX_WEIGHT}}}", tally, re.ASCII):
+        votes = np.repeat(np.arange(-MAX_WEIGHT, MAX_WEIGHT + 1), list(map(int, tally.split())))
+        if len(votes) <= MAX_CARRIERS and (finding.statistic, finding.log10_bound) == (
+            _statistic(votes),
+            log10(_bound(votes)),
+        ):
+            return
+    raise CheckError(f"The {finding.scheme} bound does not follow from its votes.")
+
+
+def _statistic(votes: NDArray[np.int64]) -> dict[str, int | float | str]:
+    """The tally runs from -MAX_WEIGHT up. It does not say which carrier cast which vote, so it hides b."""
+    tally = " ".join(map(str, np.bincount(votes + MAX_WEIGHT, minlength=2 * MAX_WEIGHT + 1)))
+    return {"carriers": len(votes), "agreeing": int((votes > 0).sum()), "z": _z(votes), "votes": tally}
 
 
 def _bound(votes: NDArray[np.int64]) -> Fraction:

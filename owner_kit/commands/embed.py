@@ -32,6 +32,11 @@ PATH = click.Path(path_type=Path)
     "--from-scratch", is_flag=True, default=None, help="Train the classifier, with the mark, from the start."
 )
 @click.option("--epochs", type=int, help="With --from-scratch. [default: 30]")
+@click.option("--psnr", type=float, help="Image models: the mark's faintness, in dB. [default: 40 for spread]")
+@click.option("--into-weights", is_flag=True, default=None, help="Image models: train the mark into the network.")
+@click.option("--structure", help="sobel, canny, or a segmenter as pkg.module:factory. [default: sobel]")
+@click.option("--colour-step", type=int, help="Of the structure's code: 10, 20 or 30. [default: 20]")
+@click.option("--preset", type=click.Choice(["small", "medium", "paper"]), help="The size of HNet and EXNet.")
 @click.option("--json", "as_json", is_flag=True)
 def command(model: str, data: Path, out: Path, class_names: Path | None, as_json: bool, **flags: Any) -> None:
     """Mark a model. Writes it to OUT/, and the secret claim to OUT.claim."""

@@ -4,8 +4,10 @@ from protocol.claim import Claim
 from protocol.errors import ChainmarkError
 from protocol.schemes.base import Scheme
 from protocol.schemes.chain import Chain
+from protocol.schemes.spread import Spread
+from protocol.schemes.structure import Structure
 
-SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Chain,)}
+SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Chain, Spread, Structure)}
 
 
 def open_marks(claim: Claim) -> dict[str, Scheme]:

@@ -1,0 +1,1 @@
+"""Marks for image-to-image models: fitting and training them, applying them, and attacking them."""

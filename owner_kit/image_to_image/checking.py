@@ -1,0 +1,31 @@
+"""Judging a model at hand with the authority's own code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from owner_kit.onnx_model import OnnxModel
+from protocol.answers import Answer
+from protocol.assessment import Assessment, assess_model
+from protocol.claim import Claim
+from protocol.pixels import Pixels
+from protocol.schemes import open_marks
+from protocol.verdict import Standing
+
+
+def run_exnet(model: bytes, batch: NDArray[Any]) -> NDArray[Any]:
+    """An OnnxRunner for the owner's own EXNet, which takes one picture at a time."""
+    session = OnnxModel(model)
+    return np.concatenate([session.run(row[None]) for row in batch])
+
+
+def judge(claim: Claim, answers: Callable[[Pixels], Pixels], standing: Standing | None = None) -> Assessment:
+    """By default, as the first verification of the owner's first challenge would go."""
+
+    def ask(images: Pixels) -> Sequence[Answer]:
+        return [Answer(image=image) for image in answers(images)]
+
+    first = Standing(draws=None if claim.nonce is None else 1)
+    return assess_model(claim, open_marks(claim), ask, run_exnet, standing or first)

@@ -1,0 +1,131 @@
+"""Fitting carriers and their detector to the owner's data. All of it comes before the commitment."""
+
+import secrets
+
+import numpy as np
+import torch
+
+from nets.image_to_image.marker import SpreadLayer
+from owner_kit.image_to_image.examples import Examples
+from protocol import carriers
+from protocol.carriers import Floats
+from protocol.container import Arrays
+from protocol.errors import ChainmarkError
+from protocol.pixels import Pixels, decode, encode
+from protocol.schemes.spread import LARGEST, Spread, SpreadSettings
+from protocol.signs import MAX_READING
+
+PROBES = 100
+FITTING_PIXELS = 40_000
+# By the number of channels. Either way there are over 128 signs, which a claim made alone needs.
+NEURONS = {1: 256, 3: 128}
+FUNCTIONS = {1: 176, 3: 64}
+# How much each local value counts. Copies learn functions of brightness first, then of colour and detail.
+CHROMA, DETAIL = 0.5, 0.4
+# A carrier's amplitude is its variance among the neurons to this power, and lower in brightness, where
+# a copy's own errors drown it.
+AMPLITUDE_POWER = 0.15
+CHANNEL_AMPLITUDES = (0.8, 1.0, 1.0)
+# A typical copy keeps this share of the mark. One probe may say at most LIMIT times what a typical copy's
+# does, which sets the price of a failed probe, and a mean of FULL_VOTE times that earns a full vote.
+KEPT, LIMIT, FULL_VOTE = 0.4, 1.5, 0.3
+RIDGE = 1e-6
+
+
+def fit_carriers(outputs: Pixels, rng: np.random.Generator) -> dict[str, Floats]:
+    """Random neurons, and the sums of them that vary most over the owner's pictures, at unit variance.
+
+    Those are also the functions that a freshly initialised network learns soonest.
+    """
+    channels = outputs.shape[3]
+    each = -(-FITTING_PIXELS // len(outputs))
+    values = rng.permutation(np.concatenate([rng.choice(carriers.sampled_values(o), each) for o in outputs]))
+    importance = np.array([1, *[CHROMA] * (channels - 1), *[DETAIL] * (values.shape[1] - channels)])
+    # The floor keeps a value that barely varies, such as colour in grey pictures, from being magnified.
+    weights = (
+        rng.normal(size=(len(importance), NEURONS[channels])) * (importance / (values.std(0) + 1e-3))[:, None]
+    )
+    weights /= (values @ weights).std(0) + 0.1
+    # Each neuron bends at one of the owner's pixels.
+    projection = np.vstack([weights, -(values[: weights.shape[1]] * weights.T).sum(1)])
+    active = carriers.neurons(values, projection)
+    variances, directions = np.linalg.eigh(np.cov(active.T))
+    variances, directions = (
+        variances[::-1][: FUNCTIONS[channels]],
+        directions[:, ::-1][:, : FUNCTIONS[channels]],
+    )
+    if variances[-1] < 1e-6:
+        raise ChainmarkError(
+            "The model's outputs vary too little to carry a mark. Supply more varied images."
+        )
+    functions = directions / np.sqrt(variances)
+    amplitudes = np.outer(variances**AMPLITUDE_POWER, CHANNEL_AMPLITUDES[:channels])
+    return {
+        "projection": projection,
+        "carriers": np.vstack([functions, -active.mean(0) @ functions]),
+        "amplitudes": amplitudes * np.sqrt(channels / np.square(amplitudes).sum()),
+    }
+
+
+def fit_spread(
+    pool: Examples, trial: Pixels, psnr: float, seed: int | None = None
+) -> tuple[SpreadSettings, Arrays]:
+    """`trial` holds the answers to `pool` of a copy of the unmarked model: errors that any copy may share.
+
+    The detector discounts those, and what JPEG adds to them.
+    """
+    rng = np.random.default_rng(secrets.randbits(128) if seed is None else seed)
+    fitted = fit_carriers(pool.outputs, rng)
+    functions, channels = fitted["carriers"], pool.outputs.shape[3]
+    trials = np.stack([(one, decode(encode(one, "JPEG", quality=90), "A trial", channels)) for one in trial])
+    count, rest = functions.shape[1], 2 * channels + 1
+    # From the regressors to the carriers, the trials' errors in grey levels, and a constant.
+    wanted = np.zeros((len(functions) - 1 + rest, count + rest))
+    wanted[:-rest, :count], wanted[-1, :count] = functions[:-1], functions[-1]
+    wanted[-rest:, count:] = np.diag([*[255] * (rest - 1), 1])
+    grams = []
+    for reference, copied in zip(pool.outputs, trials, strict=True):
+        known = carriers.regressors(reference, copied, fitted["projection"]) @ wanted
+        grams.append(carriers.moments(known, known))
+    chosen = _most_telling(np.array(grams)[:, :count, :count])
+    by_probe = np.array(grams)[chosen]
+    gram = by_probe.mean(0)
+    solver = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))[:count]
+    # What each probe would read from a typical copy: the trial's errors, and part of any signs' mark.
+    responses = solver @ by_probe
+    kept = np.square(KEPT * 10 ** (-psnr / 20) * fitted["amplitudes"])
+    spread = np.square(responses[..., :count]) @ kept + np.square(
+        responses[..., count : count + channels] / 255 / 2
+    )
+    gains = np.minimum(1 / (LIMIT * np.sqrt(spread.mean(0))), LARGEST["gains"])
+    numbers = {**fitted, "detector": solver @ wanted.T, "gains": gains}
+    pictures = {"probes": pool.inputs[chosen], "references": pool.outputs[chosen], "trials": trials[chosen]}
+    arrays = {name: array.astype(np.float32) for name, array in numbers.items()} | pictures
+    saturation = round(len(chosen) * MAX_READING * FULL_VOTE / LIMIT)
+    return SpreadSettings(saturation=saturation), {f"spread.{name}": array for name, array in arrays.items()}
+
+
+def _most_telling(grams: Floats) -> list[int]:
+    """Greedily, the pictures that best pin down every carrier, while no one picture says too much."""
+    sizes = np.trace(grams, axis1=1, axis2=2)
+    grams = grams * np.minimum(1, np.median(sizes) / np.maximum(sizes, 1e-12))[:, None, None]
+    known = np.eye(grams.shape[1])
+    chosen: list[int] = []
+    for _ in range(min(PROBES, len(grams))):
+        worth = grams.reshape(len(grams), -1) @ np.linalg.inv(known).ravel()
+        worth[chosen] = -np.inf
+        chosen.append(int(worth.argmax()))
+        known += grams[chosen[-1]]
+    return chosen
+
+
+def spread_layer(projection: Floats, mixture: Floats) -> SpreadLayer:
+    layer = SpreadLayer(mixture.shape[1], projection.shape[1])
+    for part, matrix in ((layer.project, projection), (layer.mix, mixture)):
+        numbers = torch.from_numpy(matrix).float()
+        part.load_state_dict({"weight": numbers[:-1].T[..., None, None], "bias": numbers[-1]})
+    return layer
+
+
+def claimed_layer(mark: Spread) -> SpreadLayer:
+    return spread_layer(mark.projection, mark.mixture())
