@@ -39,11 +39,12 @@ def hear(
             hearings.append(_hearing(done))
         return hearings[0], hearings[1]
 
-    on_suspect = both_on(suspect, supplied_by)
+    # Exhibits first, so that a bad file stops the hearing before the suspect sees a trigger.
     first, second = (
-        exhibit and both_on(exhibit, f"the {party} claimant, as an exhibit")
+        both_on(exhibit, f"the {party} claimant, as an exhibit") if exhibit else None
         for party, exhibit in zip(PARTIES, exhibits, strict=True)
     )
+    on_suspect = both_on(suspect, supplied_by)
     outcome = settle(on_suspect, (first, second))
     return issue(
         office,

@@ -46,6 +46,7 @@ def write(path: Path, data: bytes, mode: int, *, overwrite: bool = False) -> Non
     # A part file of its own, so that neither a killed run nor a parallel one stands in the way.
     part = f".{path.name[:100]}.{os.urandom(6).hex()}.part"
     with atomic_save(str(path), overwrite=overwrite, file_perms=mode, part_file=part) as file:
+        assert file
         file.write(data)
 
 

@@ -88,7 +88,8 @@ def _amend(office: Office, change: Callable[[Ledger, Root], dict[str, Any]]) -> 
     with office.writing() as ledger:
         old = office.trust(ledger.session).root
         signers = [office.home.key("root", old.root_key)]
-        fields = dict(old) | change(ledger, old) | {"version": old.version + 1, "previous_sha256": old.sha256}
+        fields = dict(old) | change(ledger, old)
+        fields.update(version=old.version + 1, previous_sha256=old.sha256)
         if fields["root_key"] != old.root_key:
             signers.append(office.home.key("root", fields["root_key"]))
         _publish(ledger, fields, *signers)

@@ -12,7 +12,8 @@ from authority.store.tables import Account, Grant, Issued, Registration
 
 
 def require_reader(session: Session, account: Account, report: str) -> None:
-    if not (_owns(session, account, report) or session.get(Grant, (report, account.id))):
+    grant = session.get(Grant, (report, account.id))
+    if grant is None and not _owns(session, account, report):
         raise MissingError(
             "No evidence that you may read has that id. Its owner can share it with an auditor."
         )

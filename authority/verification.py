@@ -44,18 +44,18 @@ def verify(
     marks, summary = open_marks(claim), ClaimSummary.of(claim)
     with office.reading() as session:
         row = registry.find(session, summary.commitment, summary.owner_key)
-        registered = row and registry.registered(session, row)
+        registered = registry.registered(session, row) if row else None
         root = office.trust(session).root
-    opened = row and registry.open_draw(office, row, claim)
+    opened = registry.open_draw(office, row, claim) if row else None
 
     examination = examine(claim, marks, target, **examining)
     readings = detect(claim, marks, examination.transcript, run_onnx)
     evidence = Evidence(claim, examination.transcript, readings).to_bytes()
 
-    with office.reading() as session:
-        challenged = opened and registry.count_draw(
-            session, opened, trial_id(claim, examination.suspect, readings)
-        )
+    challenged = None
+    if opened:
+        with office.reading() as session:
+            challenged = registry.count_draw(session, opened, trial_id(claim, examination.suspect, readings))
     assessment = assess(claim, marks, examination.transcript, readings, standing_of(challenged, root.limit))
     evidence_sha256 = hashlib.sha256(evidence).hexdigest()
 

@@ -52,7 +52,7 @@ def check(office, proof):
     merkle.verify_inclusion(merkle.leaf_hash(leaf), proof.index, head.size, proof.hashes, head.root)
 
 
-def measure(database, new_database):
+def measure(database, new_database, replay=False):
     with tempfile.TemporaryDirectory() as folder:
         offices = {size: filled(Path(folder, str(size)), new_database(), size) for size in SIZES}
         for operation, rounds in ((prove, PROOFS), (append, APPENDS)):
@@ -69,21 +69,20 @@ def measure(database, new_database):
                 f"| {database} | {operation.__name__} | {small:.2f} | {large:.2f} | {large / small:.2f} |",
                 flush=True,
             )
-        with log_source(offices[SIZES[-1]].home.folder, None) as source:
-            start = time.process_time()
-            check_whole(source, source.trust(), [])
-            return time.process_time() - start
+        if replay:
+            with log_source(offices[SIZES[-1]].home.folder, None) as source:
+                start = time.process_time()
+                check_whole(source, source.trust(), [])
+                print(f"Replaying the larger log took {time.process_time() - start:.0f} s of CPU.")
 
 
 def main():
     random.seed(0)
     print("| Database | Operation | At 1,000, ms | At 1,000,000, ms | Ratio |\n|---|---|---|---|---|")
-    replays = {"SQLite": measure("SQLite", lambda: None)}
     if postgres.binaries():
         with postgres.cluster() as new_database:
-            replays["PostgreSQL"] = measure("PostgreSQL", new_database)
-    for database, seconds in replays.items():
-        print(f"Replaying the larger log from {database} took {seconds:.0f} s of CPU.")
+            measure("PostgreSQL", new_database)
+    measure("SQLite", lambda: None, replay=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 import secrets
+import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
@@ -28,7 +29,7 @@ from protocol.records import Record, canonical
 from protocol.verdict import Standing
 
 TIMEOUT = httpx.Timeout(300, connect=10)
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
 BUSY = (429, 502, 503, 504)
 
 RecordT = TypeVar("RecordT", bound=Record)
@@ -39,7 +40,10 @@ class NotFoundError(ChainmarkError):
 
 
 class AuthorityClient:
-    """Every call is safe to repeat, so one that is cut short by a restart of the service is sent again."""
+    """Every call is safe to repeat, so one that is cut short by a restart of the service is sent again.
+
+    Give each thread its own: httpx's pool can close a connection that another thread is reading.
+    """
 
     def __init__(self, url: str, token: str | None = None) -> None:
         base = _base_url(url)
@@ -52,6 +56,8 @@ class AuthorityClient:
             headers={"authorization": f"Bearer {token}"} if token else {},
             timeout=TIMEOUT,
             trust_env=base.scheme == "https",  # A proxy could read plain HTTP.
+            # Loading the certificate store is slow, and plain HTTP has no use for it.
+            verify=base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
 
     def check(self) -> Identity:
@@ -132,23 +138,24 @@ class AuthorityClient:
 
     def _send(self, method: str, path: str, body: Record | None = None) -> bytes:
         content = body.model_dump_json().encode() if body else None
-        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.1
+        waited, pause = 0.0, 0.1
         while True:
             try:
                 response = self._http.request(
                     method, f"v1/{path}", content=content, headers={"content-type": "application/json"}
                 )
                 self._reached = True
-                if response.status_code not in BUSY or time.monotonic() > deadline:
+                if response.status_code not in BUSY or waited > PATIENCE_SECONDS:
                     return self._content(response)
             except httpx.HTTPError as error:
                 # A first call fails at once, since the URL is more likely wrong than the service restarting.
-                if not self._reached or time.monotonic() > deadline:
+                if not self._reached or waited > PATIENCE_SECONDS:
                     raise ChainmarkError(
                         f"The authority at {self.url} could not be reached ({type(error).__name__}). "
                         "Check the URL and that it is running."
                     ) from None
             time.sleep(pause := min(3.0, 1.5 * pause))
+            waited += pause
 
     def _content(self, response: httpx.Response) -> bytes:
         if API_HEADER not in response.headers:

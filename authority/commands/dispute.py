@@ -53,7 +53,7 @@ def command(
     if len(claim_files) != 2:
         raise click.UsageError("Give --claim twice, once for each party.")
     suspect, claims = target_from(options), [read_claim(path) for path in claim_files]
-    exhibits = [path and Target(str(path.absolute())) for path in (first_exhibit, second_exhibit)]
+    exhibits = [Target(str(path.absolute())) if path else None for path in (first_exhibit, second_exhibit)]
     office, folder = Office.open_to_sign(home), files.evidence_path(out)
     # A folder left by an interrupted dispute is used again: its files are named by their digests.
     files.require_free(out, *([] if folder.is_dir() else [folder]))

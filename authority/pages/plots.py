@@ -7,6 +7,7 @@ from protocol.verdict import Finding
 
 WIDTH = 640
 MAX_BARS = 240
+TICK_STEPS: list[int] = [step * 10**power for power in range(9) for step in (1, 2, 5)]
 
 
 @dataclass(frozen=True)
@@ -82,4 +83,4 @@ def _bars(heights: list[float], width: float) -> list[tuple[float, float, float]
 
 
 def _tick_step(span: int) -> int:
-    return next(step * 10**power for power in range(9) for step in (1, 2, 5) if span <= 8 * step * 10**power)
+    return next(step for step in TICK_STEPS if span <= 8 * step)

@@ -21,7 +21,12 @@ from authority.service.queue import JobQueue
 from protocol.api import Refusal
 from protocol.errors import ChainmarkError, CheckError, first_line
 
-_STATUSES = {ForbiddenError: 403, MissingError: 404, TakenError: 409, BusyError: 429}
+_STATUSES: dict[type[Exception], int] = {
+    ForbiddenError: 403,
+    MissingError: 404,
+    TakenError: 409,
+    BusyError: 429,
+}
 _OUR_FAULTS = (OperatorError, OperationalError, CheckError)
 
 logger = logging.getLogger(__name__)

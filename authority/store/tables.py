@@ -15,8 +15,8 @@ class LogHead(SQLModel, table=True):
     """The one row that every writer locks."""
 
     __tablename__ = "log_head"
-    id: int = Field(1, primary_key=True, sa_column_kwargs=_GIVEN)
-    size: int = Field(0, sa_type=_WIDE)
+    id: int = Field(default=1, primary_key=True, sa_column_kwargs=_GIVEN)
+    size: int = Field(default=0, sa_type=_WIDE)
     frontier: bytes = b""
     checkpoint: str = ""
 
@@ -54,7 +54,7 @@ class Registration(SQLModel, table=True):
     commitment: str
     owner_key: str
     account: int = Field(foreign_key="accounts.id", index=True)
-    challenge: int | None = Field(None, sa_type=_WIDE)
+    challenge: int | None = Field(default=None, sa_type=_WIDE)
 
 
 class Draw(SQLModel, table=True):
@@ -62,7 +62,7 @@ class Draw(SQLModel, table=True):
     entry: int = Field(primary_key=True, sa_type=_WIDE, sa_column_kwargs=_GIVEN)
     registration: int = Field(sa_type=_WIDE, index=True)
     trial: str | None = None
-    report: int | None = Field(None, sa_type=_WIDE)
+    report: int | None = Field(default=None, sa_type=_WIDE)
 
 
 class Issued(SQLModel, table=True):

@@ -53,7 +53,7 @@ def test_a_dead_worker_s_job_is_taken_over_and_its_draw_still_counts(office):
     )
 
 
-def test_every_accepted_request_ends_in_exactly_one_report(office, serve_model):
+def test_every_accepted_request_ends_in_exactly_one_report(office):
     home, port = office.home.folder, free_port()
     commands = [("serve", "--port", port, "--no-worker", *ALLOW), *[("worker", *ALLOW)] * 3]
     processes, checkpoints, finished = (
@@ -73,27 +73,33 @@ def test_every_accepted_request_ends_in_exactly_one_report(office, serve_model):
         url, *_ = map(ready, processes)
         pool = stack.enter_context(ThreadPoolExecutor(REQUESTS + 1))
         stack.callback(finished.set)
-        client = AuthorityClient(url, accounts.enrol(office, "Owner"))
+        token = accounts.enrol(office, "Owner")
+        client, *senders = (AuthorityClient(url, token) for _ in range(1 + REQUESTS))
         claim = client.challenge(make_claim("paper", controls=30))
+        assert all(sender.check() for sender in senders)
         suspects = {"verified": marked_model(claim), "not-verified": independent_model(claim)}
-        urls = {verdict: serve_model(model).model_url for verdict, model in suspects.items()}
+        urls = {verdict: stack.enter_context(slowly(model)).url for verdict, model in suspects.items()}
         expected = list(suspects) * (REQUESTS // 2)
         pool.submit(watch)
-        requests = [pool.submit(client.request, claim, urls[verdict]) for verdict in expected]
+        requests = [
+            pool.submit(sender.request, claim, urls[verdict])
+            for sender, verdict in zip(senders, expected, strict=True)
+        ]
 
         # Paced by the log, so that the kills fall among the work on a machine of any speed.
-        chance, up, unfinished = random.Random(0), set(range(4)), []
+        chance, unfinished = random.Random(0), []
         for number in range(KILLS):
+            deadline = time.monotonic() + 240
             while len(reports_in(office)) < number * REQUESTS // (2 * KILLS):
+                assert time.monotonic() < deadline, "the workers have stopped making reports"
                 time.sleep(0.05)
-            victim = 0 if number % 5 == 0 else chance.randint(1, 3)
-            if victim not in up:
+            victim = number % len(processes)
+            if number >= len(processes):
                 ready(processes[victim])
             time.sleep(chance.uniform(0.2, 0.6))
             unfinished.append(REQUESTS - len(reports_in(office)))
             kill(processes[victim])
             processes[victim] = start(home, *commands[victim])
-            up.discard(victim)
 
         jobs = [client.wait(request.result().id) for request in requests]
         assert [job.verdict for job in jobs] == expected
@@ -112,6 +118,12 @@ def test_every_accepted_request_ends_in_exactly_one_report(office, serve_model):
     repeated = head.size - 3 - 2 * REQUESTS
     print(f"{repeated} runs cut short, {len(checkpoints)} checkpoints, unfinished at each kill: {unfinished}")
     assert repeated > 0, "no kill fell on a running job"
+
+
+def slowly(model):
+    """So that a worker is nearly always in the middle of a job."""
+    app = oip(scorer(model))
+    return serving(lambda request: time.sleep(0.2) or app(request))
 
 
 def reports_in(office):
