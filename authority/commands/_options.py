@@ -31,5 +31,4 @@ def show(as_json: bool, result: Any, lines: Iterable[str]) -> None:
     if as_json:
         click.echo(json.dumps(result, indent=2, default=str))
         return
-    for line in lines:
-        click.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+    click.echo("\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines))

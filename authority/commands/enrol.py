@@ -20,8 +20,6 @@ def command(name: str, auditor: bool, new_token: bool, home: Path | None, as_jso
     from authority.office import Office
 
     token = accounts.enrol(Office.open(home), name, "auditor" if auditor else "owner", new_token=new_token)
-    show(
-        as_json,
-        {"name": accounts.tidy_name(name), "token": token},
-        [token, "It is not shown again. owner-kit reads it from AUTHORITY_TOKEN."],
-    )
+    show(as_json, {"name": accounts.tidy_name(name), "token": token}, [token])
+    if not as_json:
+        click.echo("The token is not shown again. owner-kit reads it from AUTHORITY_TOKEN.", err=True)

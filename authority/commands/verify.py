@@ -1,4 +1,3 @@
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -22,26 +21,30 @@ def command(
     """Query a suspect for a claim's mark, then sign and log the report.
 
     Exits 0 for verified, 1 for not-verified, 2 for bad input, 3 for inconclusive and 4 for indicated.
-    An interrupted run carries on when the same command is given again.
+    After an interruption, a spent budget or an outage, the next run sends only what is still unanswered.
     """
     from authority import files, wording
+    from authority.journals import journal_for, may_be_completed
     from authority.office import Office
     from authority.verification import verify
 
     evidence = files.evidence_path(out)
     target, claim, office = target_from(options), read_claim(claim_file), Office.open_to_sign(home)
     files.require_free(out, evidence)
-    run = repr((str(out.absolute()), claim.commitment, claim.nonce, target.location))
-    journal = office.home.private / f"{hashlib.sha256(run.encode()).hexdigest()[:32]}.journal"
-    with progress_bar("Querying") as progress:
-        done = verify(office, claim, target, supplied_by, journal=journal, progress=progress)
-    journal.unlink(missing_ok=True)
-    # The evidence first, so that a report on disk always has its own beside it.
-    files.write(evidence, done.evidence, files.PRIVATE)
-    files.write(out, done.document.to_bytes(), files.PUBLIC)
+    with journal_for(office.home, claim, target) as journal:
+        if journal and journal.exists():
+            click.echo(f"Carrying on from the answers in {journal}.", err=True)
+        with progress_bar("Querying") as progress:
+            done = verify(office, claim, target, supplied_by, journal=journal, progress=progress)
+        # The evidence first, so that a report on disk always has its own beside it.
+        files.write(evidence, done.evidence, files.PRIVATE)
+        files.write(out, done.document.to_bytes(), files.PUBLIC)
+        verdict = done.report.assessment.verdict
+        if journal and not (verdict == "inconclusive" and may_be_completed(done.evidence)):
+            journal.unlink(missing_ok=True)
     show(
         as_json,
         done.report.summary() | {"id": done.document.id, "report": out, "evidence": evidence},
         [*wording.report_lines(done.report), f"Wrote {out} (public) and {evidence} (discloses the mark)."],
     )
-    raise click.exceptions.Exit(done.report.assessment.verdict.exit_code)
+    raise click.exceptions.Exit(verdict.exit_code)

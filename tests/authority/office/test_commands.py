@@ -9,9 +9,9 @@ import sys
 import pytest
 
 from protocol.schemes.chain import Chain
-from tests.support.authority import cli
+from tests.support.authority import cli, start
 from tests.support.classifiers import marked_model
-from tests.support.endpoints import Response, serving
+from tests.support.endpoints import Recorder, Response, oip, scorer, serving, triggers_of
 
 
 def run_verify(office, case, model, out, *more):
@@ -121,6 +121,24 @@ def test_a_report_is_public_and_its_evidence_is_not(office, case, tmp_path, monk
     cli("export", json.loads(result.stdout)["id"], "--out", again, "--evidence", "--home", office.home.folder)
     for suffix in (".json", ".evidence"):
         assert again.with_suffix(suffix).read_bytes() == out.with_suffix(suffix).read_bytes()
+
+
+def test_a_run_that_spent_its_budget_is_carried_on(office, case, tmp_path):
+    model = Recorder(scorer(marked_model(case.claim)))
+    with serving(oip(model)) as suspect:
+        for name, options, code in (("first", ("--budget", 80), 3), ("second", (), 0)):
+            assert run_verify(office, case, suspect.url, tmp_path / name, *options).exit_code == code
+    triggers = triggers_of(case.claim)
+    assert sum(image in triggers for image in model.seen) == 38
+    assert not list(office.home.private.glob("*.journal"))
+
+
+@pytest.mark.slow
+def test_parallel_runs_share_one_log(office, case, tmp_path):
+    arguments = ("verify", "--model", case.marked, "--claim", case.claim_file, "--out")
+    runs = [start(office.home.folder, *arguments, tmp_path / str(number)) for number in range(4)]
+    assert [run.communicate()[0].split(":")[0] for run in runs] == ["verified"] * 4
+    assert json.loads(cli("log", "verify", "--home", office.home.folder, "--json").stdout)["size"] == 5
 
 
 @pytest.mark.parametrize("taken", ["report.json", "report.evidence"])
