@@ -15,6 +15,9 @@ from protocol.pixels import Pixels, conform
 
 # Under a half: a suspect that answers soundly only what it saw in probing then fails the controls.
 PROBING_SHARE = 0.4
+# A mark itself moves an output about this far from the reference, so a recipe earns nothing by coming
+# closer: it may be one that loses the mark.
+MARKED_PSNR = 38
 FADED_CONTRASTS, MAX_FADED = (0.4, 0.3), 96
 
 
@@ -90,7 +93,8 @@ class ImageControls:
         alike = sum(score >= MIN_CORRELATION for score in agreement(self._claim, answers, LabelMap()))
         pairs = zip(answers, self._claim.references, strict=False)
         psnr = max(0, 10 * math.log10(255**2 / (np.mean([_squared_error(*pair) for pair in pairs]) + 0.01)))
-        return Fit(LabelMap(), alike, passes=2 * alike > len(answers), merit=psnr, promise=psnr)
+        doubt = max(2, psnr - MARKED_PSNR)
+        return Fit(LabelMap(), alike, 2 * alike > len(answers), psnr, doubt, promise=min(psnr, MARKED_PSNR))
 
 
 def _share(claim: Claim) -> int:

@@ -8,7 +8,7 @@ from authority.endpoints.discretion import Discretion
 from authority.endpoints.dispatch import Dispatcher
 from authority.endpoints.inputs import treatments
 from authority.endpoints.outputs import Reader
-from authority.endpoints.play_off import winner
+from authority.endpoints.play_off import plainest, winner
 from authority.endpoints.recipe import Reading, Recipe
 from authority.endpoints.replies import EndpointError, Reply
 from protocol.answers import Answer, Failure, LabelMap
@@ -153,13 +153,12 @@ class Prober:
             )
         best = max(trials, key=lambda trial: (trial.fit.passes, trial.fit.merit))
         close = [t for t in trials if t.fit.passes and t.fit.merit >= best.fit.merit - best.fit.doubt]
-        return (
-            self._play_off(close, self.controls)
-            if close and isinstance(self.controls, LabelControls)
-            else best
-        )
+        return self._play_off(close) if close else best
 
-    def _play_off(self, trials: list[_Trial], controls: LabelControls) -> _Trial:
+    def _play_off(self, trials: list[_Trial]) -> _Trial:
+        if isinstance(controls := self.controls, ImageControls):
+            return trials[plainest([trial.recipe for trial in trials])]
+
         def faded(chosen: list[int]) -> list[int]:
             images, known = controls.faded()
             asked = self._dispatcher.ask([(trials[i].recipe, images) for i in chosen])
@@ -180,11 +179,15 @@ class Prober:
         for reading in trial.readings or [Reading()]:
             answers = [self._reader.read(reply, reading) for reply in trial.replies]
             results.append((reading, answers, self.controls.fit(answers)))
-        last = len(trial.replies) == len(self._images)
-        reading, trial.answers, trial.fit = max(
-            results,
-            key=lambda r: (r[2].passes, r[2].merit, r[2].sureness is not None) if last else (r[2].promise,),
-        )
+
+        def rank(result: tuple[Reading, list[Answer], Fit]) -> tuple[float, ...]:
+            reading, _, fit = result
+            if len(trial.replies) < len(self._images):
+                return (fit.promise,)
+            # Grey pictures fit either order, and only the plain one keeps a coloured mark.
+            return (fit.passes, fit.merit - 0.5 * (reading.order == "BGR"), fit.sureness is not None)
+
+        reading, trial.answers, trial.fit = max(results, key=rank)
         trial.recipe = trial.recipe.but(reading=reading)
 
 

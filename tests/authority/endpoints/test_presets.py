@@ -157,6 +157,19 @@ def test_image_outputs_arrive_exact(kind):
     assert not found.suspect.lossy_output
 
 
+@pytest.mark.parametrize("channel", [0, 2])
+def test_a_recipe_gains_nothing_by_losing_the_mark(channel):
+    """The task ignores scale and channel order, so a wrong recipe comes closer to the unmarked reference."""
+    claim, marks = image_claim(lambda images: images)
+
+    def marked(x):
+        return x + np.sqrt(np.abs(x)) * (np.arange(3) == channel).astype(np.float32) / 60
+
+    with serving(oip(marked, "FP32", (-1, -1, -1, 3))) as server:
+        recipe = examine(claim, marks, Target(server.url)).suspect.recipe
+    assert (recipe["order"], recipe["reading"]["order"], recipe["scale"]["divide"]) == ("RGB", "RGB", 255)
+
+
 def test_a_query_that_two_marks_share_is_sent_once():
     claim, marks = image_claim(enlarge)
     with serving(lambda request: png_of(request.body)) as server:
