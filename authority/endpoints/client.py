@@ -9,8 +9,8 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
@@ -73,11 +73,8 @@ class Client:
         self._target = target
         self.credentials = _credentials(self.url, target.headers)
         self._dialler = Dialler(target.addresses)
-        self._pool = httpcore.ConnectionPool(
-            ssl_context=_trust(target) if self.url.scheme == "https" or target.ca_file else None,
-            max_connections=None,
-            network_backend=self._dialler,
-        )
+        self._trust = _trust(target) if self.url.scheme == "https" or target.ca_file else None
+        self._idle: list[httpcore.ConnectionPool] = []
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._deadline = time.monotonic() + (target.time_limit or math.inf)
         self._next_start = 0.0
@@ -90,7 +87,8 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self._pool.close()
+        for connection in self._idle:
+            connection.close()
 
     @property
     def public_url(self) -> str:
@@ -208,12 +206,15 @@ class Client:
         fixed = {"Host": url.netloc.decode(), "User-Agent": "python-httpx", "Accept-Encoding": "identity"}
         began = time.monotonic()
         self._dialler.start_request(min(self._target.timeout, self._deadline - began))
-        with self._pool.stream(
-            method,
-            httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path),
-            headers=list({**fixed, **headers, **self.credentials}.items()),
-            content=body,
-        ) as response:
+        with (
+            self._connection() as connection,
+            connection.stream(
+                method,
+                httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path),
+                headers=list({**fixed, **headers, **self.credentials}.items()),
+                content=body,
+            ) as response,
+        ):
             received = bytearray()
             # An error's body stays unread, which also closes a connection that may be out of step.
             for part in response.iter_stream() if response.status < 300 else ():
@@ -222,6 +223,18 @@ class Client:
                     raise EndpointError(Failure.TOO_LARGE)
         seconds = time.monotonic() - began
         return Response(response.status, httpx.Headers(response.headers), bytes(received), attempts, seconds)
+
+    @contextmanager
+    def _connection(self) -> Iterator[httpcore.ConnectionPool]:
+        """A pool of one, for one thread: a shared pool can close a connection that another has just taken."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = httpcore.ConnectionPool(self._trust, network_backend=self._dialler)
+        try:
+            yield connection
+        finally:
+            self._idle.append(connection)
 
     def _abandon(self, failure: Failure, attempts: int, silent: bool) -> EndpointError:
         with self._lock:

@@ -61,7 +61,8 @@ def check_images(url, lossy=False):
 def test_triton(start):
     with start("triton") as url:
         check_both(url + "/v2/models/{}", protocol="oip", body="binary", **NORMALISED)
-        check_ambiguous(url)
+        # This Triton keeps its list of models locked, so a root URL leads to the usual name alone.
+        check(url, "verified", path="/v2/models/marked/infer")
         check_images(url + "/v2/models/enlarge/infer")
 
 
