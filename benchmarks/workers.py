@@ -1,6 +1,10 @@
-"""A batch of verifications on one worker and on three, against a suspect that takes 50 ms a request."""
+"""A batch of verifications on one worker and on three, against a suspect that takes 50 ms a request.
+
+An optional argument gives the number of rounds.
+"""
 
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -13,7 +17,7 @@ from tests.support.authority import kill, new_office, ready, running, start
 from tests.support.classifiers import make_claim, marked_model
 from tests.support.endpoints import oip, scorer, serving
 
-REQUESTS, ROUNDS = 36, 3
+REQUESTS = 36
 LATENCY = 0.05
 ALLOW = ("--allow", "127.0.0.1")
 
@@ -37,7 +41,7 @@ def batch_seconds(home, client, claim, url, workers, at_once):
         list(map(kill, processes))
 
 
-def measure(database, database_url):
+def measure(database, database_url, rounds):
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         office = new_office(home, database_url)
@@ -49,19 +53,19 @@ def measure(database, database_url):
         for at_once in (1, 4):
             runs = [
                 [batch_seconds(home, client, claim, suspect.url, workers, at_once) for workers in (1, 3)]
-                for _ in range(ROUNDS)
+                for _ in range(rounds)
             ]
             one, three = map(statistics.median, zip(*runs, strict=True))
             print(f"| {database} | {at_once} | {one:.1f} | {three:.1f} | {one / three:.2f} |", flush=True)
 
 
-def main():
+def main(rounds=3):
     print("| Database | `--jobs` | 1 worker, s | 3 workers, s | Speed-up |\n|---|---|---|---|---|")
-    measure("SQLite", None)
+    measure("SQLite", None, rounds)
     if postgres.binaries():
         with postgres.cluster() as new_database:
-            measure("PostgreSQL", new_database())
+            measure("PostgreSQL", new_database(), rounds)
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -14,6 +14,7 @@ With evidence:
 """
 
 import hashlib
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
@@ -24,12 +25,14 @@ from protocol.claim import owner_signed
 from protocol.document import Document, Issuer, Statement
 from protocol.errors import ChainmarkError, CheckError
 from protocol.evidence import Evidence
-from protocol.records import Record, canonical
+from protocol.records import Record
 from protocol.recount import recount
 from protocol.report import ClaimSummary, Report, trial_id
 from protocol.ruling import Ruling, settle
 from protocol.schemes.base import OnnxRunner
 from protocol.trust import Root, SigningKey, Trust
+
+_PREDICATES: dict[str, type[Report | Ruling]] = {Report.TYPE: Report, Ruling.TYPE: Ruling}
 
 RecordT = TypeVar("RecordT", bound=Record)
 
@@ -57,12 +60,9 @@ def read_document(data: bytes) -> Document:
 def read_predicate(document: Document) -> Report | Ruling:
     """Checks no signature. Use it alone only on the authority's own records."""
     statement = _read(Statement, dsse.from_base64(document.payload), "The signed statement")
-    body, predicate = canonical(statement.predicate), None
-    for kind in (Report, Ruling):
-        if statement.predicate_type == kind.TYPE:
-            predicate = _read(kind, body, "The signed statement")
-    if not isinstance(predicate, Report | Ruling):
+    if (kind := _PREDICATES.get(statement.predicate_type)) is None:
         raise ChainmarkError(f"The file is of type {statement.predicate_type[:60]!r}. Upgrade Chainmark.")
+    predicate: Report | Ruling = _read(kind, json.dumps(statement.predicate).encode(), "The signed statement")
     if statement.subject != predicate.subjects():
         raise CheckError("The statement's subject is not the suspect and claim that it reports on.")
     return predicate

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -31,6 +32,7 @@ from protocol.schemes import open_marks
 
 # A job that keeps killing its worker, by exhausting memory say, must not do so for ever.
 MAX_ATTEMPTS = 10
+MAX_LISTED = 1000
 UNFINISHED = ("queued", "running")
 # These would let a request reach another host than the report names, or change how an image is read.
 _NOT_CREDENTIALS = (
@@ -89,34 +91,17 @@ def submit(
 
 def run(office: Office, policy: Policy, job_id: str) -> None:
     """May run more than once, even twice at a time. Raises only where a later try may succeed."""
-    with office.writing() as ledger:
-        job = ledger.session.get_one(Job, job_id)
-        if job.state not in UNFINISHED:
-            return None
-        if job.attempts >= MAX_ATTEMPTS:
-            return _finish(
-                office, ledger.session, job_id, f"It was cut short {MAX_ATTEMPTS} times. Tell the operator."
-            )
-        office.signing_key(office.trust(ledger.session).root)
-        job.state, job.attempts = "running", job.attempts + 1
-        owner = ledger.session.get_one(Account, job.account).name
+    owner = _begin(office, job_id)
     with office.reading() as session:
         body = office.vault.get(session, _request_name(job_id))
-    if body is None:
-        return None
+    if owner is None or body is None:
+        return
+    finish = partial(_finish, office, job_id)
     try:
         request = _parse(body)
         with _target(request, policy) as target:
-            supplier = f"the claimant, {owner}"
-            verify(
-                office,
-                _claim(request),
-                target,
-                supplier,
-                job=job_id,
-                also=lambda s: _finish(office, s, job_id),
-            )
-        return None
+            verify(office, _claim(request), target, f"the claimant, {owner}", job=job_id, also=finish)
+        return
     except (OperatorError, OperationalError):
         raise
     except ChainmarkError as error:
@@ -125,17 +110,15 @@ def run(office: Office, policy: Policy, job_id: str) -> None:
         logger.exception("Request %s failed.", job_id)
         cause = "The authority failed while running it. Tell the operator."
     with office.writing() as ledger:
-        return _finish(office, ledger.session, job_id, cause)
+        finish(ledger.session, cause)
 
 
-def statuses(
-    session: Session, account: Account, job_id: str | None = None, limit: int = 1000
-) -> list[JobStatus]:
+def statuses(session: Session, account: Account, job_id: str | None = None) -> list[JobStatus]:
     """The account's own jobs, newest first."""
     query = select(Job, Issued.entry).outerjoin(Issued, col(Issued.job) == col(Job.id))
     query = query.where(col(Job.account) == account.id, *([col(Job.id) == job_id] if job_id else []))
     rows: Sequence[tuple[Job, int | None]] = session.exec(
-        query.order_by(col(Job.submitted).desc()).limit(limit)
+        query.order_by(col(Job.submitted).desc()).limit(MAX_LISTED)
     ).all()
     log = Log(session)
     return [
@@ -157,7 +140,22 @@ def _status(job: Job, report: ReportEntry | None) -> JobStatus:
     )
 
 
-def _finish(office: Office, session: Session, job_id: str, error: str | None = None) -> None:
+def _begin(office: Office, job_id: str) -> str | None:
+    """Count an attempt and give the owner's name, or None where the job is over."""
+    with office.writing() as ledger:
+        session = ledger.session
+        if (job := session.get_one(Job, job_id)).state not in UNFINISHED:
+            return None
+        if job.attempts >= MAX_ATTEMPTS:
+            _finish(office, job_id, session, f"It was cut short {MAX_ATTEMPTS} times. Tell the operator.")
+            return None
+        # A worker that cannot sign must not query.
+        office.signing_key(office.trust(session).root)
+        job.state, job.attempts = "running", job.attempts + 1
+        return session.get_one(Account, job.account).name
+
+
+def _finish(office: Office, job_id: str, session: Session, error: str | None = None) -> None:
     """A report is final. The claim and any credential leave the queue with the job."""
     if (job := session.get_one(Job, job_id)).state != "done":
         job.state, job.error = "failed" if error else "done", error

@@ -106,9 +106,9 @@ class _Watch(threading.Thread):
         self._forget([self.worker])
 
     def beat(self) -> None:
-        self._beats += 1
         with self._office.reading() as session, session.begin():
-            session.merge(Heartbeat(worker=self.worker, beats=self._beats))
+            session.merge(Heartbeat(worker=self.worker, beats=self._beats + 1))
+        self._beats += 1
 
     def _adopt_orphans(self) -> None:
         # Listed before the beats are read, since a worker beats before it takes its first job.
