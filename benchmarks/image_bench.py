@@ -4,7 +4,7 @@ import argparse
 import fnmatch
 import json
 import time
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from boltons.fileutils import atomic_save
@@ -24,6 +24,21 @@ THIEF_STEPS = 4000
 MEASURED = 30
 
 
+class KeptThief(Thief):
+    """Keeps the plain copy between runs, since many rows go on from it."""
+
+    def __init__(self, task, marker, recipe, checkpoint):
+        mark = (lambda pictures: pictures) if marker is None else partial(answer, marker)
+        super().__init__(
+            lambda queries: mark(task.model(queries)), task.thiefs.inputs, task.thiefs.outputs, recipe
+        )
+        self.stolen, self.checkpoint = Examples(self.inputs, mark(task.unseen)), checkpoint
+
+    @cached_property
+    def copy(self):
+        return train_copy(self.stolen, self.recipe, checkpoint=self.checkpoint)
+
+
 class Task:
     """The owner's model, its answers on the owner's pictures, and the pictures that only the thief has."""
 
@@ -36,15 +51,9 @@ class Task:
         self.truth = own[:MEASURED]
         self.unseen = self.model(self.thiefs.inputs)
 
-    def thief(self, marker, seed):
+    def thief(self, marker, seed, name):
         """With no marker, an honest competitor who learned from unmarked answers."""
-        mark = (lambda pictures: pictures) if marker is None else partial(answer, marker)
-        recipe = Recipe("unet", THIEF_STEPS, seed=seed)
-        thief = Thief(
-            lambda queries: mark(self.model(queries)), self.thiefs.inputs, self.thiefs.outputs, recipe
-        )
-        thief.stolen = Examples(self.thiefs.inputs, mark(self.unseen))
-        return thief
+        return KeptThief(self, marker, Recipe("unet", THIEF_STEPS, seed=seed), self.work / f"copy-{name}.pt")
 
     def quality(self, thief):
         marked = thief.stolen.outputs

@@ -53,12 +53,14 @@ def claim_of(name, key):
 def thief_of(name, key):
     layer, outputs = claimed_layer(Spread(claim_of(name, key))), task(name).examples.outputs
     set_strength(layer, outputs, PSNR["spread"])
-    return task(name).thief(Marker({"spread": layer}, outputs.shape[3]), seed=key)
+    return task(name).thief(
+        Marker({"spread": layer}, outputs.shape[3]), key, claim_of(name, key).commitment.hex()[:8]
+    )
 
 
 @cache
 def competitor(name):
-    return task(name).thief(None, seed=0)
+    return task(name).thief(None, 0, "honest")
 
 
 def measure(name, key, theft):

@@ -1,11 +1,14 @@
-"""The structure mark's small preset against thieves. Rows are TASK/STAGE/THEFT, and a stopped run carries on.
+"""The structure mark's small preset against thieves. Rows are TASK/STEPS/STAGE/THEFT.
 
-STAGE is `hardened` for the finished EXNet, and `plain` for the one before the surrogate stage.
+A stopped run carries on. STAGE is `hardened` for the finished EXNet, and `plain` for the one before
+the surrogate stage.
 """
 
 import hashlib
 import time
+from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import torch
@@ -29,6 +32,7 @@ from protocol.schemes.base import Instruments
 from protocol.schemes.structure import Structure, StructureSettings
 from protocol.verdict import Standing
 
+STEPS = (PRESETS["small"].steps // 2, PRESETS["small"].steps)
 STAGES = ("hardened", "plain")
 COPIES = (
     *(f"{architecture}-l2{kind}" for architecture in THIEVES for kind in ("", "-unaugmented")),
@@ -44,13 +48,13 @@ THEFTS = ("training", "pictures", "none", *(f"copy-{name}" for name in COPIES), 
 
 
 class Trained:
-    def __init__(self, name):
+    def __init__(self, name, steps):
         self.task, kind = task(name), "canny" if name == "xray" else "sobel"
         controls, pool = set_aside_controls(self.task.examples)
         settings, started = StructureSettings(structure=kind), time.process_time()
-        self.draft = StructureDraft(
-            pool, structure_finder(kind), settings, PRESETS["small"], PSNR["structure"], self.task.work
-        )
+        work, preset = self.task.work / steps, replace(PRESETS["small"], steps=int(steps))
+        work.mkdir(exist_ok=True)
+        self.draft = StructureDraft(pool, structure_finder(kind), settings, preset, PSNR["structure"], work)
         seed = hashlib.sha256(name.encode()).digest()
 
         def make():
@@ -60,16 +64,18 @@ class Trained:
             )
 
         self.draft.trainer.train_together()
-        plain = kept_claim(self.task.work / "structure-plain.claim", make)
+        plain = kept_claim(work / "structure-plain.claim", make)
         self.draft.trainer.train_against_surrogate()
-        self.claim = kept_claim(self.task.work / "structure-hardened.claim", make)
+        self.claim = kept_claim(work / "structure-hardened.claim", make)
         self.seconds = time.process_time() - started
         # The same thieves face both extractors, so the earlier one is asked for the later one's colour.
         self.marks = {"hardened": Structure(self.claim), "plain": Structure(plain)}
         self.marks["plain"].word = self.marks["hardened"].word
         layer = self.draft.layer(self.marks["hardened"].word)
         set_strength(layer, self.task.examples.outputs, PSNR["structure"])
-        self.thief = self.task.thief(Marker({"structure": layer}, pool.outputs.shape[3]), seed=1)
+        self.thief = self.task.thief(
+            Marker({"structure": layer}, pool.outputs.shape[3]), 1, self.claim.commitment.hex()[:8]
+        )
 
     def colours(self, stage, pictures):
         """As in the paper, under the structure of the picture itself. One with none reads as blank."""
@@ -91,7 +97,7 @@ class Trained:
             ),
         }
 
-    @cache  # noqa: B019 - there are three instances, which live as long as the run
+    @cache  # noqa: B019 - instances live as long as the run
     def answers(self, theft):
         suspect = next(one for one in self.thief.thefts() if one.name == theft).suspect()
         truth = self.task.truth
@@ -108,12 +114,19 @@ class Trained:
 trained = cache(Trained)
 
 
-def measure(name, stage, theft):
+def measure(name, steps, stage, theft):
     if theft == "training":
-        return {"training_seconds": round(trained(name).seconds)}
-    return trained(name).pictures(stage) if theft == "pictures" else trained(name).theft(stage, theft)
+        return {"training_seconds": round(trained(name, steps).seconds)}
+    return (
+        trained(name, steps).pictures(stage)
+        if theft == "pictures"
+        else trained(name, steps).theft(stage, theft)
+    )
 
 
 if __name__ == "__main__":
-    rows = [f"{name}/{stage}/{theft}" for name in TASKS for theft in THEFTS for stage in STAGES]
+    rows = [
+        f"{name}/{steps}/{stage}/{theft}"
+        for name, steps, theft, stage in product(TASKS, STEPS, THEFTS, STAGES)
+    ]
     run_rows("structure", [row for row in rows if not row.endswith("plain/training")], measure)

@@ -127,7 +127,11 @@ class StructureDraft:
         height, width, channels = self.pool.outputs.shape[1:]
         with tempfile.TemporaryDirectory(dir=self.trainer.work) as folder:
             path = Path(folder) / "exnet.onnx"
-            export_onnx(self.trainer.exnet, (height, width, channels), "image-to-image", path)
+            # Pinning the size spares the exporter most of its work.
+            pinned = nn.Sequential(
+                nn.Flatten(), nn.Unflatten(1, (channels, height, width)), self.trainer.exnet
+            )
+            export_onnx(pinned, (height, width, channels), "image-to-image", path)
             model = onnx.load(path)
         model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
         return bytes(model.SerializeToString())

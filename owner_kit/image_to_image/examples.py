@@ -14,10 +14,11 @@ from owner_kit.data.feed import fit, to_float, to_uint8
 from owner_kit.progress import tracked
 from protocol.claim import Shape
 from protocol.errors import ChainmarkError
-from protocol.pixels import Pixels, conform
+from protocol.pixels import Pixels, conform, decode, encode
 
 PIXELS_PER_BATCH = 1 << 16
 
+Filter = Callable[[Pixels], Pixels]  # on a stack of pictures
 ImageMap = Callable[[Tensor], Tensor]
 
 
@@ -75,6 +76,12 @@ def answer(model: ImageMap, images: Pixels) -> Pixels:
             raise ChainmarkError("The model's output is not finite. Check --mean, --std and the weights.")
         parts.append(to_uint8(output).cpu().numpy())
     return np.concatenate(parts)
+
+
+def compression(file_format: str, quality: int) -> Filter:
+    return lambda pictures: np.stack(
+        [decode(encode(one, file_format, quality=quality), "A picture", one.shape[2]) for one in pictures]
+    )
 
 
 class Patches:

@@ -4,14 +4,15 @@ import secrets
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from nets.image_to_image.marker import SpreadLayer
-from owner_kit.image_to_image.examples import Examples
+from owner_kit.image_to_image.examples import Examples, compression
 from protocol import carriers
 from protocol.carriers import Floats
 from protocol.container import Arrays
 from protocol.errors import ChainmarkError
-from protocol.pixels import Pixels, decode, encode
+from protocol.pixels import Pixels
 from protocol.schemes.spread import LARGEST, Spread, SpreadSettings
 from protocol.signs import MAX_READING
 
@@ -72,13 +73,14 @@ def fit_spread(
 ) -> tuple[SpreadSettings, Arrays]:
     """`trial` holds the answers to `pool` of a copy of the unmarked model: errors that any copy may share.
 
-    The detector discounts those, and what JPEG adds to them.
+    The detector discounts those, and what JPEG adds.
     """
     rng = np.random.default_rng(secrets.randbits(128) if seed is None else seed)
     fitted = fit_carriers(pool.outputs, rng)
     functions, channels = fitted["carriers"], pool.outputs.shape[3]
-    trials = np.stack([(one, decode(encode(one, "JPEG", quality=90), "A trial", channels)) for one in trial])
-    count, rest = functions.shape[1], 2 * channels + 1
+    jpeg = compression("JPEG", 90)
+    trials = np.stack([trial, jpeg(trial), jpeg(pool.outputs)], axis=1)
+    count, rest = functions.shape[1], trials.shape[1] * channels + 1
     # From the regressors to the carriers, the trials' errors in grey levels, and a constant.
     wanted = np.zeros((len(functions) - 1 + rest, count + rest))
     wanted[:-rest, :count], wanted[-1, :count] = functions[:-1], functions[-1]
@@ -87,7 +89,7 @@ def fit_spread(
     for reference, copied in zip(pool.outputs, trials, strict=True):
         known = carriers.regressors(reference, copied, fitted["projection"]) @ wanted
         grams.append(carriers.moments(known, known))
-    chosen = _most_telling(np.array(grams)[:, :count, :count])
+    chosen = _most_telling(np.array(grams), count)
     by_probe = np.array(grams)[chosen]
     gram = by_probe.mean(0)
     solver = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))[:count]
@@ -105,18 +107,11 @@ def fit_spread(
     return SpreadSettings(saturation=saturation), {f"spread.{name}": array for name, array in arrays.items()}
 
 
-def _most_telling(grams: Floats) -> list[int]:
-    """Greedily, the pictures that best pin down every carrier, while no one picture says too much."""
-    sizes = np.trace(grams, axis1=1, axis2=2)
-    grams = grams * np.minimum(1, np.median(sizes) / np.maximum(sizes, 1e-12))[:, None, None]
-    known = np.eye(grams.shape[1])
-    chosen: list[int] = []
-    for _ in range(min(PROBES, len(grams))):
-        worth = grams.reshape(len(grams), -1) @ np.linalg.inv(known).ravel()
-        worth[chosen] = -np.inf
-        chosen.append(int(worth.argmax()))
-        known += grams[chosen[-1]]
-    return chosen
+def _most_telling(grams: Floats, count: int) -> NDArray[np.intp]:
+    """The pictures in which the carriers are strongest beside the trials' errors."""
+    powers = np.diagonal(grams, axis1=1, axis2=2)
+    errors = powers[:, count:-1] / (powers[:, count:-1].mean(axis=0) + RIDGE)
+    return np.argsort(-powers[:, :count].mean(axis=1) / (errors.mean(axis=1) + 0.1))[:PROBES]
 
 
 def spread_layer(projection: Floats, mixture: Floats) -> SpreadLayer:

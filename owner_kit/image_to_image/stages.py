@@ -23,7 +23,8 @@ from protocol.pixels import Pixels
 from protocol.records import Record
 
 FILE_NAME = "mark.safetensors"
-CALIBRATING_PIXELS = 1 << 20
+CALIBRATING_PIXELS = 1 << 21
+MARGIN = 0.25  # decibels, since unseen pictures take the mark a little more or less strongly
 
 
 class MarkerCard(Record):
@@ -52,7 +53,7 @@ def set_strength(layer: Layer, outputs: Pixels, psnr: float) -> None:
     outputs = outputs[::step]
     place(layer).eval()
     first = to_float(torch.tensor(outputs[:8]).to(processes.device()))
-    layer.rms.fill_(10 ** (-psnr / 20))
+    layer.rms.fill_(10 ** (-(psnr + MARGIN) / 20))
     layer.gain.copy_(layer(first, layer.guide(first)).square().mean().rsqrt())
     marker = place(Marker({"layer": layer}, outputs.shape[3]))
     # Twice, because clipping and rounding are not linear in the gain.

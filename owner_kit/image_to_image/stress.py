@@ -14,10 +14,9 @@ from owner_kit.data import Data
 from owner_kit.data.feed import to_float
 from owner_kit.image_to_image.checking import judge
 from owner_kit.image_to_image.copying import Recipe
-from owner_kit.image_to_image.examples import Examples, answer, windows
+from owner_kit.image_to_image.examples import Examples, Filter, answer, windows
 from owner_kit.image_to_image.framing import EXAMPLES, FEWEST_EXAMPLES, MOST_PIXELS
 from owner_kit.image_to_image.quality import psnr
-from owner_kit.image_to_image.tampering import Filter
 from owner_kit.image_to_image.thefts import Theft, Thief, pruned
 from owner_kit.models import load_marked
 from owner_kit.onnx_model import OnnxModel

@@ -7,13 +7,11 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 from nets.image_to_image.marker import Marker
-from owner_kit.image_to_image.examples import Examples, answer
+from owner_kit.image_to_image.examples import Examples, Filter, answer
 from owner_kit.image_to_image.spread_fitting import fit_carriers, spread_layer
 from owner_kit.image_to_image.stages import set_strength
 from protocol.carriers import Floats, opponent_basis
-from protocol.pixels import Pixels, decode, encode, from_image, resize, to_image
-
-Filter = Callable[[Pixels], Pixels]  # on a stack of pictures
+from protocol.pixels import Pixels, from_image, resize, to_image
 
 NOISE = 0.09 * 255
 
@@ -58,12 +56,6 @@ def mixed(pairs: Examples, others: Examples, percent: int) -> Examples:
     return Examples(
         np.concatenate([others.inputs[:cut], pairs.inputs[cut:]]),
         np.concatenate([others.outputs[:cut], pairs.outputs[cut:]]),
-    )
-
-
-def compression(file_format: str, quality: int) -> Filter:
-    return lambda pictures: np.stack(
-        [decode(encode(one, file_format, quality=quality), "A picture", one.shape[2]) for one in pictures]
     )
 
 

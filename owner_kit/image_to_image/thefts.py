@@ -11,8 +11,7 @@ from torch import nn
 from nets.image_to_image.surrogates import THIEVES, Surrogate
 from owner_kit.image_to_image import tampering
 from owner_kit.image_to_image.copying import Recipe, train_copy
-from owner_kit.image_to_image.examples import Examples, answer
-from owner_kit.image_to_image.tampering import Filter
+from owner_kit.image_to_image.examples import Examples, Filter, answer, compression
 from owner_kit.stress.attacks import UNTOUCHED
 from protocol.pixels import Pixels
 
@@ -61,9 +60,9 @@ class Thief:
             yield Theft("copy-fine-tuned", "removal", partial(self._fine_tuned, self.clean))
 
     def _filters(self) -> Iterator[tuple[str, Callable[[Filter], Filter]]]:
-        yield "jpeg-90", lambda source: tampering.compression("JPEG", 90)
-        yield "jpeg-75", lambda source: tampering.compression("JPEG", 75)
-        yield "webp-90", lambda source: tampering.compression("WEBP", 90)
+        yield "jpeg-90", lambda source: compression("JPEG", 90)
+        yield "jpeg-75", lambda source: compression("JPEG", 75)
+        yield "webp-90", lambda source: compression("WEBP", 90)
         yield "half-size", lambda source: tampering.halved
         yield "own-mark", lambda source: tampering.own_mark(self.stolen.outputs)
         if self.clean:

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from owner_kit.image_to_image.checking import judge
-from owner_kit.image_to_image.examples import answer
-from owner_kit.image_to_image.tampering import compression
+from owner_kit.image_to_image.examples import answer, compression
 from protocol import carriers
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.assessment import Transcript, assess, detect

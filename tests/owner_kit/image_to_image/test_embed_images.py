@@ -38,7 +38,7 @@ def marked(data, tmp_path_factory):
 
 def test_spread_is_the_default_and_meets_its_psnr(marked):
     assert (marked.check.verdict, marked.check.scheme) == ("verified", "spread")
-    assert 39.3 < marked.figures["psnr"] < 41
+    assert 39.5 < marked.figures["psnr"] < 41.3
     assert any("serving only" in note for note in marked.notes)
     assert sorted(path.name for path in marked.out.iterdir()) == [
         "mark.safetensors",
@@ -169,7 +169,7 @@ def test_into_weights_ships_weights_that_bear_the_mark(data, tmp_path, authority
 @pytest.mark.parametrize("structure", ["sobel", "tests.support.images:segmenter"])
 def test_both_marks_in_one_claim_through_serve_verify_and_audit(data, tmp_path, authority_url, structure):
     schemes = ["--scheme", "spread", "--scheme", "structure", "--structure", structure]
-    settings = ["--steps", 500, "--psnr", 28, "--authority", authority_url, "--out", tmp_path / "out"]
+    settings = ["--steps", 800, "--psnr", 28, "--authority", authority_url, "--out", tmp_path / "out"]
     done = owner_kit("embed", "--model", "tests.support.images:Smoother", "--data", data, *schemes, *settings)
     assert done.exit_code == 0, done.output
     report, home = tmp_path / "report.json", tmp_path / "authority"
