@@ -79,7 +79,7 @@ def figures(finding):
 
 def kept_claim(path, make):
     if not path.exists():
-        with atomic_save(str(path)) as file:
+        with atomic_save(str(path), overwrite_part=True) as file:
             file.write(make().to_bytes())
     return Claim.from_bytes(path.read_bytes())
 
