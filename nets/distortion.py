@@ -55,7 +55,7 @@ def _shifted_indices(count: int, size: int, reach: float, device: torch.device) 
 def _amount(images: Tensor, share: float) -> Tensor:
     """Per image: a strength between 0.4 and 1 for `share` of them, and 0 for the rest."""
     chosen, strength = torch.rand(2, len(images), 1, 1, 1, device=images.device)
-    return (chosen < share) * (0.4 + 0.6 * strength)
+    return torch.where(chosen < share, 0.4 + 0.6 * strength, 0)
 
 
 def _move(images: Tensor) -> Tensor:
@@ -100,4 +100,4 @@ def _quantise_blocks(images: Tensor, step: Tensor) -> Tensor:
     steps = step.view(count, 1, 1, 1, 1, 1) * per_plane * coarseness + 1e-4
     blocks = dct.T @ ((dct @ blocks @ dct.T / steps).round() * steps) @ dct
     planes = blocks.transpose(3, 4).reshape(planes.shape)[..., :height, :width]
-    return planes[:, :1] + planes[:, 1:]
+    return torch.add(planes[:, :1], planes[:, 1:])

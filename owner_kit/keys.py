@@ -35,4 +35,5 @@ def write_secret(path: Path, data: bytes) -> None:
     with atomic_save(
         str(path), overwrite=False, file_perms=0o600, part_file=part, overwrite_part=True
     ) as file:
+        assert file
         file.write(data)

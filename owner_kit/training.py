@@ -108,6 +108,7 @@ def _reseed(seed: int, device: torch.device) -> None:
 def _save(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, done: int) -> None:
     if processes.rank() == 0:
         with atomic_save(str(path), file_perms=0o600, overwrite_part=True) as file:
+            assert file
             torch.save(
                 {"module": module.state_dict(), "optimiser": optimiser.state_dict(), "done": done}, file
             )

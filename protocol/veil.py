@@ -35,7 +35,8 @@ def _trigger(covers: Pixels, link: Pixels, tint: int) -> Pixels:
     knots = 2 * link[16 : 16 + GRID * GRID * channels].astype(np.int64).reshape(GRID, GRID, channels) - 255
     rows = np.tensordot(_interpolation(height), knots, 1)
     wash = _interpolation(width) @ rows * tint // (255 * 4 * height * width)
-    return np.clip(blend + wash, 0, 255).astype(np.uint8)
+    trigger: Pixels = np.clip(blend + wash, 0, 255).astype(np.uint8)
+    return trigger
 
 
 def _interpolation(size: int) -> NDArray[np.int64]:

@@ -64,7 +64,8 @@ def open_endpoint(target: Target, terms: Terms) -> Iterator[Endpoint]:
         def send(recipe: Recipe, images: Sequence[Pixels]) -> list[Reply]:
             if recipe.protocol == "oip":
                 return oip.send(client, recipe, images)
-            return (gradio if recipe.protocol == "gradio" else plain).send(client, terms.task, recipe, images)
+            adapter = gradio.send if recipe.protocol == "gradio" else plain.send
+            return adapter(client, terms.task, recipe, images)
 
         discretion = Discretion(client.secrets, terms.classes)
         tiers = _tiers(client, terms, target.preset, discretion)

@@ -42,7 +42,11 @@ def send(client: Client, recipe: Recipe, images: Sequence[Pixels]) -> list[Reply
     else:
         tensor = to_tensor(recipe, images)
         shape, raw, data = list(tensor.shape), tensor.tobytes(), [] if binary else to_lists(tensor.ravel())
-    described = {"name": recipe.field, "shape": shape, "datatype": _DATATYPES[recipe.dtype]}
+    described: dict[str, object] = {
+        "name": recipe.field,
+        "shape": shape,
+        "datatype": _DATATYPES[recipe.dtype],
+    }
     described |= {"parameters": {"binary_data_size": len(raw)}} if binary else {"data": data}
     parameters = dict(recipe.template) if isinstance(recipe.template, dict) else {}
     parameters |= {"binary_data_output": True} if binary else {}

@@ -230,4 +230,4 @@ def _lacks_rows(column: Any) -> bool:
 
 
 def _length(column: Any) -> int | None:
-    return len(column) if isinstance(column, list) or getattr(column, "ndim", 0) else None
+    return len(column) if isinstance(column, list) or getattr(column, "ndim", 0) > 0 else None

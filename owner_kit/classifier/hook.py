@@ -30,7 +30,7 @@ class TrainingMark:
     def __init__(
         self, model: nn.Module, data: DataLike, out: str | os.PathLike[str], **settings: Any
     ) -> None:
-        request, task = open_request(model, data, out, **(settings | {"from_scratch": True}))
+        request, task = open_request(model, data, out, from_scratch=True, **settings)
         if task != "classifier":
             raise ChainmarkError("TrainingMark is for classifiers. Use embed on the finished model.")
         self._module, self._marking, self._steps = model, Marking(request), itertools.count()

@@ -76,7 +76,7 @@ def _input_rows(layer: nn.Module, x: Tensor) -> Tensor:
         x = x[: max(4, MOST_ROWS // (x.shape[2] * x.shape[3]))]
         if layer.weight[0].numel() <= WIDEST_PATCH and not isinstance(layer.padding, str):
             patches = F.unfold(x, layer.kernel_size, layer.dilation, layer.padding, layer.stride)
-            return patches.unflatten(1, (x.shape[1], -1)).permute(0, 3, 2, 1).flatten(2).flatten(0, 1)
+            return torch.unflatten(patches, 1, (x.shape[1], -1)).permute(0, 3, 2, 1).flatten(2).flatten(0, 1)
         x = x.permute(0, 2, 3, 1)
     return x.flatten(0, -2)
 

@@ -5,33 +5,20 @@ import re
 import click
 
 
-class Numbers(click.ParamType):
+def numbers(text: str) -> tuple[float, ...]:
     """Such as 0.5 or 0.485,0.456,0.406."""
-
-    name = "numbers"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[float, ...]:
-        try:
-            return tuple(float(part) for part in re.split(r"[,\s]+", value.strip(" ,()[]")))
-        except ValueError:
-            self.fail(f"{value!r} is not numbers with commas between them.", param, ctx)
+    try:
+        return tuple(float(part) for part in re.split(r"[,\s]+", text.strip(" ,()[]")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not numbers with commas between them.") from None
 
 
-class Size(click.ParamType):
+def size(text: str) -> tuple[int, int]:
     """Such as 224 or 240x320, height first."""
-
-    name = "size"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[int, int]:
-        if not (
-            match := re.fullmatch(r"([1-9]\d{0,3})(?:[x×,]([1-9]\d{0,3}))?", value.lower().replace(" ", ""))
-        ):
-            self.fail(f"{value!r} is not a size such as 224 or 240x320.", param, ctx)
-        return int(match[1]), int(match[2] or match[1])
+    match = re.fullmatch(r"([1-9]\d{0,3})(?:[x×,]([1-9]\d{0,3}))?", text.lower().replace(" ", ""))
+    if not match:
+        raise click.BadParameter(f"{text!r} is not a size such as 224 or 240x320.")
+    return int(match[1]), int(match[2] or match[1])
 
 
 class NumberListCommand(click.Command):

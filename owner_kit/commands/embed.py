@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from owner_kit.commands._numbers import NumberListCommand, Numbers, Size
+from owner_kit.commands._numbers import NumberListCommand, numbers, size
 
 PATH = click.Path(path_type=Path)
 
@@ -14,9 +14,9 @@ PATH = click.Path(path_type=Path)
 @click.option("--weights", type=PATH, help="A safetensors or torch file.")
 @click.option("--data", type=PATH, required=True, help="A folder, .zip, .npz or .parquet of images.")
 @click.option("--out", type=PATH, required=True, help="A new folder. The secret goes to OUT.claim.")
-@click.option("--mean", type=Numbers(), help="For a module that expects normalised input.")
-@click.option("--std", type=Numbers(), help="Likewise.")
-@click.option("--size", type=Size(), help="The model's input size, if the images have another.")
+@click.option("--mean", type=numbers, help="For a module that expects normalised input.")
+@click.option("--std", type=numbers, help="Likewise.")
+@click.option("--size", type=size, help="The model's input size, if the images have another.")
 @click.option("--scheme", "schemes", type=click.Choice(["chain", "structure", "spread"]), multiple=True)
 @click.option("--authority", metavar="URL", help="Log the claim with this authority, using AUTHORITY_TOKEN.")
 @click.option(
@@ -32,8 +32,12 @@ PATH = click.Path(path_type=Path)
     "--from-scratch", is_flag=True, default=None, help="Train the classifier, with the mark, from the start."
 )
 @click.option("--epochs", type=int, help="With --from-scratch. [default: 30]")
-@click.option("--psnr", type=float, help="Image models: the mark's faintness, in dB. [default: 40 for spread]")
-@click.option("--into-weights", is_flag=True, default=None, help="Image models: train the mark into the network.")
+@click.option(
+    "--psnr", type=float, help="Image models: the mark's faintness, in dB. [default: 40 for spread]"
+)
+@click.option(
+    "--into-weights", is_flag=True, default=None, help="Image models: train the mark into the network."
+)
 @click.option("--structure", help="sobel, canny, or a segmenter as pkg.module:factory. [default: sobel]")
 @click.option("--colour-step", type=int, help="Of the structure's code: 10, 20 or 30. [default: 20]")
 @click.option("--preset", type=click.Choice(["small", "medium", "paper"]), help="The size of HNet and EXNet.")

@@ -51,6 +51,7 @@ def stress(
             say(f"Attack {number} of {len(chosen)}: {attack.name}")
             done[attack.name] = Row.of(attack, attack.run())
             with atomic_save(str(journal), overwrite_part=True) as file:
+                assert file
                 file.write(report.with_rows(done.values()).canonical())
     journal.unlink()
     return report.with_rows(done[attack.name] for attack in chosen)
