@@ -33,8 +33,12 @@ class Augmentation(nn.Module):
             torch.stack([flip * cos, -sin, self._shift(across, width)], 1) / width,
             torch.stack([flip * sin, cos, self._shift(down, height)], 1) / height,
         ]
-        grid = F.affine_grid(torch.stack(rows, 1).to(images), [count, 1, self.side, self.side], False)
-        return F.grid_sample(images, grid, self.mode, "reflection", align_corners=False)
+        # Half precision cannot place a sample to within a pixel.
+        with torch.autocast(images.device.type, enabled=False):
+            grid = F.affine_grid(
+                torch.stack(rows, 1).to(images.device), [count, 1, self.side, self.side], False
+            )
+            return F.grid_sample(images.float(), grid, self.mode, "reflection", align_corners=False)
 
     def _shift(self, draw: Tensor, size: int) -> Tensor:
         """Twice the window's offset from the centre. It lands on whole pixels, so a crop alone is exact."""

@@ -21,11 +21,11 @@ def run_exnet(model: bytes, batch: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([session.run(row[None]) for row in batch])
 
 
-def judge(claim: Claim, answers: Callable[[Pixels], Pixels], standing: Standing | None = None) -> Assessment:
-    """By default, as the first verification of the owner's first challenge would go."""
+def judge(claim: Claim, answers: Callable[[Pixels], Pixels]) -> Assessment:
+    """As the first verification of the owner's first challenge would go."""
 
     def ask(images: Pixels) -> Sequence[Answer]:
         return [Answer(image=image) for image in answers(images)]
 
     first = Standing(draws=None if claim.nonce is None else 1)
-    return assess_model(claim, open_marks(claim), ask, run_exnet, standing or first)
+    return assess_model(claim, open_marks(claim), ask, run_exnet, first)

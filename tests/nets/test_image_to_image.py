@@ -96,8 +96,8 @@ def test_the_marker_adds_what_the_protocol_defines(with_gradients):
     claim, picture = spread_claim(), pictures(1, seed=5)
     mark = Spread(claim)
     active = carriers.neurons(carriers.sampled_values(picture[0]), mark.projection)
-    with torch.set_grad_enabled(with_gradients):
-        added = marker_of(claim).layers["spread"](to_float(torch.from_numpy(picture)))[0, :, 6:-6, 6:-6]
+    images = to_float(torch.from_numpy(picture)).requires_grad_(with_gradients)
+    added = marker_of(claim).layers["spread"](images).detach()[0, :, 6:-6, 6:-6]
     assert np.allclose(added.flatten(1).T, active @ mark.mixture()[:-1] + mark.mixture()[-1], atol=2e-3)
 
 
