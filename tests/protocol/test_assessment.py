@@ -3,11 +3,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from protocol import hash_chain
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.assessment import Transcript, assess, assess_model, detect
-from protocol.errors import CheckError
+from protocol.errors import ChainmarkError, CheckError
 from protocol.evidence import Evidence
 from protocol.schemes import open_marks
 from protocol.verdict import Standing, Verdict
@@ -142,3 +144,16 @@ def test_evidence_recomputes_and_exposes_readings_that_do_not_follow():
 
 def test_scores_that_are_not_numbers_are_a_failure():
     assert Answer.from_scores(np.array([np.nan, 1.0])).failure is Failure.NOT_A_NUMBER
+
+
+@given(st.data())
+def test_damaged_evidence_is_refused_or_still_adds_up(data):
+    heard = transcript(30, 2)
+    damaged = bytearray(Evidence(CLAIM, heard, detect(CLAIM, MARKS, heard, run_onnx)).to_bytes())
+    # The header is at the front and the manifest at the back; the claim's pixels fill the middle.
+    damaged[data.draw(st.integers(-12_000, 400))] = data.draw(st.sampled_from(b'0139"{[,\xff'))
+    try:
+        result = Evidence.from_bytes(bytes(damaged)).reassess(Standing(), run_onnx)
+    except (ChainmarkError, CheckError):
+        return
+    assert result.finding == judged(heard).finding
