@@ -46,6 +46,12 @@ def vary(images: Tensor) -> Tensor:
     )
 
 
+def mingle(images: Tensor) -> Tensor:
+    """Each image with some of its neighbour in the batch, always less than the half that a trigger has."""
+    share = 0.4 * torch.rand(len(images), 1, 1, 1, device=images.device)
+    return torch.lerp(images.float(), images.float().roll(1, 0), share)
+
+
 def _shifted_indices(count: int, size: int, reach: float, device: torch.device) -> Tensor:
     most = int(size * reach)
     indices = torch.arange(size, device=device) + torch.randint(-most, most + 1, (count, 1), device=device)

@@ -21,7 +21,7 @@ class _Served(nn.Module):
         self.model, self.task = model, task
 
     def forward(self, image: Tensor) -> Tensor:
-        output: Tensor = self.model(to_float(image).contiguous())
+        output: Tensor = self.model(to_float(image).clone(memory_format=torch.contiguous_format))
         return output if self.task == "classifier" else to_uint8(output)
 
 
@@ -29,7 +29,7 @@ def export_onnx(model: nn.Module, shape: Shape, task: Task, path: Path) -> None:
     """`model` takes float NCHW in [0, 1]. An image-to-image model keeps any freedom of size that it has."""
     served = _Served(copy.deepcopy(model), task).cpu().eval()
     for parameter in served.parameters():
-        parameter.data = parameter.data.contiguous()
+        parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
     sizes = {0: torch.export.Dim.DYNAMIC}
     if task == "image-to-image":
         sizes |= {1: torch.export.Dim.AUTO, 2: torch.export.Dim.AUTO}

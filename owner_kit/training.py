@@ -17,12 +17,13 @@ SECONDS_BETWEEN_CHECKPOINTS = 30
 STEPS_BETWEEN_CHECKS = 20
 
 
-def place(module: nn.Module) -> nn.Module:
-    """Move to this process's device, channels-last, which is the faster layout on CPU and CUDA alike."""
+def place(module: nn.Module, channels_last: bool = True) -> nn.Module:
+    """Move to this process's device. Channels-last is the faster layout on CPU and CUDA alike."""
+    layout = torch.channels_last if channels_last else torch.contiguous_format
     module.to(processes.device())
     for parameter in module.parameters():
         if parameter.ndim == 4:
-            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+            parameter.data = parameter.data.clone(memory_format=layout)
     return module
 
 

@@ -39,7 +39,7 @@ def test_an_installed_copy_embeds_verifies_and_audits(tmp_path, source):
 
     (tmp_path / "mynet.py").write_text(f"from torch import nn\n{inspect.getsource(owner.network)}")
     torch.save(owner.trained().state_dict(), tmp_path / "mynet.pt")
-    data = ["--data", owner.write_classes(tmp_path / "photos")]
+    data = ["--data", owner.write_classes(tmp_path / "photos", 1200)]
     model = ["--model", "mynet:network", "--weights", "mynet.pt"]
     run(programs / "owner-kit", "embed", *model, *data, "--out", "marked", "--profile", "paper")
     run(programs / "owner-kit", "stress", "marked", *data, "--only", "int8")

@@ -63,9 +63,10 @@ class Marking:
 
     def _baseline(self) -> tuple[Tensor, Tensor | None]:
         predicted, labels = processes.on_first(lambda: predictions(self.model, self.held_out, "Measuring"))
-        if labels_fit(predicted, labels, self.classes) or self.request.options.from_scratch:
+        labelled = bool((labels != NO_LABEL).all())
+        if labels_fit(predicted, labels, self.classes) or (labelled and self.request.options.from_scratch):
             return predicted, labels
-        if (labels != NO_LABEL).any():
+        if labelled:
             say("The model mostly misses the data's labels, so they are not used. Check --mean and --std.")
         return predicted, None
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from owner_kit import processes
-from owner_kit.data.feed import NO_LABEL, Feed, batch_size, to_float
+from owner_kit.data.feed import NO_LABEL, Feed, in_batches, to_float
 
 # Without labels, accuracy cannot be measured. Changed answers bound the loss, but most are near-ties
 # that cancel out, so this many may change for each point of the budget.
@@ -29,7 +29,7 @@ def are_probabilities(output: Tensor) -> bool:
 @torch.no_grad()
 def scores(model: nn.Module, images: Tensor) -> Tensor:
     """For uint8 NHWC images, in float32 as the exported model computes."""
-    batches = images.split(batch_size(images.shape[1:]))
+    batches = in_batches(images, images.shape[1:])
     return torch.cat([model(to_float(batch.to(processes.device()))) for batch in batches])
 
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nets.distortion import vary
+from nets.distortion import mingle, vary
 from owner_kit import processes
 from owner_kit.classifier.optimiser import WhitenedAdam, measure_whiteners
 from owner_kit.classifier.scores import are_probabilities, as_logits, features_seen, head_name, scores
@@ -20,6 +20,8 @@ from owner_kit.training import train
 
 LARGEST_SMALL_INPUT = 64 * 64
 DISGUISE = 2.0
+# With fewer images than this, the model could keep their logits by heart and still drift on others.
+FEW_IMAGES = 5000
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Lesson:
                 self,
                 steps=max(self.steps // 5, min(self.steps, 200)),
                 rate=self.rate / 4,
-                fidelity=self.fidelity * 4,
+                fidelity=self.fidelity * 2,
             )
         return replace(self, rate=self.rate * 1.5, fidelity=self.fidelity / (3 if affordable else 1.5))
 
@@ -92,6 +94,7 @@ class Teacher:
     def teach(self, lesson: Lesson, number: int, checkpoint: Path | None) -> None:
         def loss(step: int) -> Tensor:
             ordinary = vary(to_float(self.feed.random(lesson.ordinary)[0]))
+            ordinary = mingle(ordinary) if len(self.feed) < FEW_IMAGES else ordinary
             marked, labels = self.triggers.deal(step, lesson.triggers)
             with torch.no_grad():
                 wanted = as_logits(self.original(ordinary), self.probabilities)

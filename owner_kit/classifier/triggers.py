@@ -32,12 +32,13 @@ class Triggers:
         return self._as_seen(self.images[turns]), self.labels[turns]
 
     def shortfall(self, model: nn.Module) -> str | None:
-        """What is missing from the margin: every trigger as it is, and distorted, halfway from τ to L."""
-        if (exact := self._matches(model, self.images)) < len(self):
+        """What is missing from the margin, which is measured along the way from τ to L."""
+        slack = len(self) - self.threshold
+        if (exact := self._matches(model, self.images)) < len(self) - (slack // 4 if self.veiled else 0):
             return f"the model has learned only {exact} of {len(self)} triggers"
         trials = (to_uint8(self._as_seen(self.images)) for _ in range(DISTORTED_TRIALS))
         distorted = sum(self._matches(model, images) for images in trials) // DISTORTED_TRIALS
-        needed = (self.threshold + len(self)) // 2
+        needed = self.threshold + slack // 2
         if distorted < needed:
             return (
                 f"only {distorted} of {len(self)} triggers outlast distortion, and the margin needs {needed}"

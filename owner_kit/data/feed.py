@@ -1,6 +1,7 @@
 """Batches of one shape, on the device."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -36,7 +37,7 @@ class Feed:
                 if self.device.type == "cuda"
                 else CPU_RESIDENT_BYTES
             )
-        self._fits = len(source) * int(np.prod(shape)) <= resident_bytes
+        self._fits = len(source) * math.prod(shape) <= resident_bytes
 
     def __len__(self) -> int:
         return len(self.source)
@@ -52,7 +53,7 @@ class Feed:
         return self.batch(torch.randint(len(self), (count,)))
 
     def in_order(self, label: str) -> Iterator[tuple[Tensor, Tensor]]:
-        for indices in tracked(torch.arange(len(self)).split(batch_size(self.shape)), label):
+        for indices in tracked(in_batches(torch.arange(len(self)), self.shape), label):
             yield self.batch(indices)
 
     @cached_property
@@ -71,10 +72,13 @@ class Feed:
         return torch.from_numpy(images).to(self.device), torch.tensor(labels, device=self.device)
 
 
-def batch_size(shape: tuple[int, ...]) -> int:
-    """For inference: small enough for a CPU's cache, large enough to fill a GPU."""
+def in_batches(rows: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
+    """For inference: small enough for a CPU's cache, large enough to fill a GPU.
+
+    The sizes are even, since a last batch of one would break a module that calls .squeeze().
+    """
     scale = 64 if processes.device().type == "cuda" else 1
-    return max(4, scale * PIXELS_PER_BATCH // (shape[0] * shape[1]))
+    return rows.tensor_split(math.ceil(len(rows) / max(4, scale * PIXELS_PER_BATCH // (shape[0] * shape[1]))))
 
 
 def fit(image: Pixels, shape: Shape, crop: float = 1.0) -> Pixels:

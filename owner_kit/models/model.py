@@ -1,7 +1,9 @@
 """The owner's module behind one calling convention: float NCHW in [0, 1] to one tensor."""
 
 from collections import Counter
+from itertools import product
 from pathlib import Path
+from statistics import mode
 from typing import Any, Literal, Self
 
 import torch
@@ -17,7 +19,7 @@ from protocol.records import Record
 
 CARD_NAME = "model.json"
 INSPECTED = 64
-LARGEST_GUESSED_SIDE = 512
+LARGEST_GUESS = 512
 
 
 class ModelCard(Record):
@@ -48,6 +50,7 @@ class Model(nn.Module):
     def __init__(self, inner: nn.Module, card: ModelCard) -> None:
         super().__init__()
         self.inner, self.card = inner, card
+        self._channels_last = True  # False for a module that calls .view() on a feature map
         self.describe()
 
     def describe(self, **changes: Any) -> None:
@@ -60,7 +63,10 @@ class Model(nn.Module):
             self.register_buffer(name, values.view(-1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.inner((images - self.mean) / self.std)
+        normalised = (images - self.mean) / self.std
+        output = self.inner(
+            normalised if self._channels_last else normalised.clone(memory_format=torch.contiguous_format)
+        )
         output = getattr(output, "logits", output)
         result: Tensor = output[0] if isinstance(output, tuple | list) else output
         return result
@@ -71,34 +77,35 @@ class Model(nn.Module):
         return self.card.shape
 
     def settle(self, images: Source, size: tuple[int, int] | None = None) -> Task:
-        """Place the model, fix its input shape by a trial run, and tell from the output what it does."""
-        place(self.float().eval())
-        shapes = Counter(sample.image.shape for sample in iter(images.shuffled(INSPECTED)))
-        height, width, channels = self.card.shape or shapes.most_common(1)[0][0]
-        guessed = size is None and self.card.shape is None
-        height, width = size or (height, width)
+        """Place the model, fix its input shape by trial runs, and tell from the output what it does."""
+        shapes = [sample.image.shape for sample in iter(images.shuffled(INSPECTED))]
+        usual, share = Counter(shape[:2] for shape in shapes).most_common(1)[0]
+        height, width = size or (self.card.shape or usual)[:2]
+        channels = self.card.shape[2] if self.card.shape else mode(shape[2] for shape in shapes)
         problems = []
-        for depth in (channels, 4 - channels):
+        for depth, channels_last in product((channels, 4 - channels), (True, False)):
+            self._channels_last = channels_last
+            place(self.float().eval(), channels_last)
+            noise = torch.rand(2, height, width, depth, device=processes.device())
             try:
                 with torch.no_grad():
-                    output = self(torch.rand(2, depth, height, width, device=processes.device()))
+                    output = self(noise.permute(0, 3, 1, 2))
             except Exception as error:
                 problems.append(first_line(error))
                 continue
             task = _task_of(output)
             # A pooling classifier accepts any size, so a wrong guess would go unnoticed.
-            if (
-                task == "classifier"
-                and guessed
-                and (len(shapes) > 2 or min(height, width) > LARGEST_GUESSED_SIDE)
+            agreed = share == len(shapes) or (height == width and 2 * share > len(shapes))
+            if task == "classifier" and not (
+                size or self.card.shape or (agreed and min(usual) <= LARGEST_GUESS)
             ):
                 raise ChainmarkError(
-                    "The images are large or of many sizes. Give the model's input size with --size."
+                    "The images are large or of many sizes. Give the model's own with --size."
                 )
             self.describe(shape=(height, width, max(depth, len(self.card.mean), len(self.card.std))))
             return task
         raise ChainmarkError(
-            f"The model fails on {height}×{width} images ({problems[0]}). Give its input size with --size."
+            f"The model fails on {height}×{width} images ({problems[1]}). Give its input size with --size."
         )
 
     def save_weights(self, folder: Path) -> None:

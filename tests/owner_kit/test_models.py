@@ -1,9 +1,13 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from owner_kit.classifier.scores import scores
+from owner_kit.data import open_data
+from owner_kit.export import export_onnx
 from owner_kit.models import load_model
+from owner_kit.onnx_model import OnnxModel
 from protocol.errors import ChainmarkError
 from protocol.pixels import decode
 from tests.support import owner
@@ -84,3 +88,35 @@ def test_a_hugging_face_model_keeps_its_preprocessing_and_loads_back(tmp_path):
         )
         == 2
     )
+
+
+class Flattening(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.conv, self.linear = nn.Conv2d(channels, 4, 4, stride=4), nn.Linear(64, 10)
+
+    def forward(self, x):
+        return self.linear(self.conv(x).view(len(x), -1)).squeeze()
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_module_that_views_and_squeezes_runs_and_exports(tmp_path, channels):
+    images = owner.pictures(257)[0]
+    model = load_model(Flattening(channels))
+    assert model.settle(open_data(list(images)).train) == "classifier"
+    assert model.shape == (16, 16, channels)
+    export_onnx(model, model.shape, "classifier", tmp_path / "model.onnx")
+    images = images[..., :channels].copy()
+    expected = scores(model, torch.from_numpy(images))
+    assert np.allclose(OnnxModel(tmp_path / "model.onnx").run(images), expected, atol=1e-4)
+
+
+def test_the_input_size_is_guessed_only_where_the_images_agree():
+    def settled(sizes):
+        model = load_model("resnet20", untrained_classes=2)
+        model.settle(open_data([np.zeros((*size, 3), np.uint8) for size in sizes]).train)
+        return model.shape
+
+    assert settled([(8, 8)] * 5 + [(9, 30), (20, 20), (7, 7)]) == (8, 8, 3)
+    with pytest.raises(ChainmarkError, match="--size"):
+        settled([(8, 12)] * 5 + [(12, 8)] * 3)

@@ -48,7 +48,7 @@ def test_whitening_learns_a_new_input_with_less_harm_to_ordinary_ones():
         model = nn.Sequential(nn.Conv2d(3, 1, 4, bias=False))
         before, target = model(ordinary).detach(), model(new).detach() + 1
         optimiser = WhitenedAdam(
-            model, measure_whiteners(model, lambda: model(ordinary)) if whiten else {}, 0.05
+            model, measure_whiteners(model, lambda: model(ordinary)) if whiten else {}, 0.3
         )
         training.train(model, lambda _: (model(new) - target).square().sum(), optimiser, 200, label="Test")
         assert abs(model(new) - target) < 0.05
