@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow test-servers lint lock
+.PHONY: install demo test test-slow test-servers lint bench lock
 
 install: $(READY)
 
@@ -29,6 +29,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The quick ones. docs/results/ gives the commands for those that train for hours.
+bench: $(READY)
+	for name in audit endpoints log workers chain; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Pins what .venv holds. The build tag goes, so that each machine takes its own build of torch.
 lock:
