@@ -12,7 +12,7 @@ import torch
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import nn
 
-from nets.image_to_image.marker import StructureLayer
+from nets.image_to_image.marker import Layer, StructureLayer
 from nets.image_to_image.structures import Sobel
 from owner_kit import processes
 from owner_kit.data.feed import to_float
@@ -114,13 +114,13 @@ class StructureDraft:
         }
         return Part(self.settings, arrays)
 
-    @torch.no_grad()
-    def layer(self, word: int) -> StructureLayer:
+    def layer(self, word: int, beneath: Layer | None = None) -> StructureLayer:
+        """`beneath` is the claim's other mark, already at its strength."""
         hnet = deepcopy(self.trainer.hnet)
-        powers = torch.stack(
-            [hnet.gram(hnet(one, self.finder(one))).diagonal() for one in self.sample.split(1)]
-        )
-        hnet.fold(self.trainer.exnet.words[word] * powers.mean(0).rsqrt())
+        with torch.no_grad():
+            grams = torch.stack([hnet.gram(hnet(one, self.finder(one))) for one in self.sample.split(1)])
+        hnet.fold(self.trainer.exnet.words[word] * grams.mean(0).diagonal().rsqrt())
+        self.trainer.fit_to_word(hnet, word, beneath)
         return StructureLayer(hnet, self.finder)
 
     def _exported_exnet(self) -> bytes:

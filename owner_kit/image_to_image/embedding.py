@@ -137,14 +137,15 @@ class _Marking:
     def _marker(self) -> tuple[Marker, MarkerCard]:
         layers: dict[str, Layer] = {}
         card: dict[str, Any] = {"channels": self.pool.outputs.shape[3]}
+        outputs = np.concatenate([self.controls.outputs, self.pool.outputs])
         if "spread" in self.psnrs:
             mark = Spread(self.claim)
             layers["spread"], card["neurons"] = claimed_layer(mark), mark.projection.shape[1]
+            set_strength(layers["spread"].requires_grad_(False), outputs, self.psnrs["spread"])
         if self.structure:
-            layers["structure"] = self.structure.layer(Structure(self.claim).word)
+            layers["structure"] = self.structure.layer(Structure(self.claim).word, layers.get("spread"))
             card |= {"hider": self.preset.hider, "structure": self.request.options.structure}
-        for name, layer in layers.items():
-            set_strength(layer, np.concatenate([self.controls.outputs, self.pool.outputs]), self.psnrs[name])
+            set_strength(layers["structure"], outputs, self.psnrs["structure"])
         marker = Marker(layers, card["channels"])
         place(marker)
         return marker, MarkerCard(**card)

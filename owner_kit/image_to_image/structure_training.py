@@ -1,4 +1,4 @@
-"""Training HNet and EXNet, on trial codewords only: both are fixed before the real one exists."""
+"""Training HNet and EXNet, on trial codewords, since EXNet is committed before the real one exists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from nets.image_to_image.augmentation import OPERATIONS, Augmentation
 from nets.image_to_image.backbones import UNet
+from nets.image_to_image.marker import Layer
 from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, combine
 from owner_kit import processes
 from owner_kit.image_to_image.examples import Examples, Patches
@@ -113,6 +114,24 @@ class StructureTrainer:
         """One surrogate, conditioned on the codeword, stands in for a thief's copy under any of them."""
         self._run("Surrogate", self.surrogate, self._copying_loss, self.preset.steps // 4)
         self._run("EXNet on the surrogate", self.exnet, self._hardening_loss, self.preset.steps // 4, 0.5)
+
+    def fit_to_word(self, folded: HNet, word: int, beneath: Layer | None) -> None:
+        """After the challenge, HNet alone may still learn: it is no part of the commitment.
+
+        It moves power to the bits that this codeword leaves weak, or that the mark `beneath` disturbs.
+        """
+        self.exnet.requires_grad_(False)
+
+        def loss(step: int) -> Tensor:
+            _, covers, masks = self._draw(self.side * 5 // 4)
+            residual = folded(covers, masks).float()
+            marked = covers + residual * self.rms * residual.square().mean().rsqrt()
+            if beneath is not None:
+                marked = marked + beneath.residual(covers, None).detach()
+            words = torch.full_like(self._trial_words(), word)
+            return self._extraction_loss(Augmentation(self.side), marked, covers, masks, words)[0]
+
+        self._run("HNet on the codeword", folded, loss, self.preset.steps // 12, 0.5)
 
     def _run(
         self, label: str, parts: nn.Module, loss: Callable[[int], Tensor], steps: int, pace: float = 1
