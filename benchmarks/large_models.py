@@ -9,13 +9,12 @@ from benchmarks.cifar import SHARED, WORK, images, kept, run, weights
 SIZES = (5_000, 50_000)
 
 
-def published(model, key, steps):
+def published(model, key):
     """BSDS's 200 training photographs teach it, and its 200 test photographs measure agreement."""
     out, data = WORK / f"{model.split('/')[-1]}-{key}", ["--data", SHARED / "bsds"]
 
     def embed():
-        length = ["--steps", steps] if steps else []
-        done = run("owner-kit", "embed", "--model", model, *data, *length, "--out", out, "--json")
+        done = run("owner-kit", "embed", "--model", model, *data, "--out", out, "--json")
         return done.json() | done.cost()
 
     print("embed", json.dumps(kept(out.name, embed)), flush=True)
@@ -52,11 +51,10 @@ def main():
     parser.add_argument("part", choices=["published", "memory", "scratch"])
     parser.add_argument("--model", default="hf:microsoft/resnet-50")
     parser.add_argument("--key", type=int, default=1)
-    parser.add_argument("--steps", type=int)
     parser.add_argument("--epochs", type=int, default=30)
     options = parser.parse_args()
     if options.part == "published":
-        published(options.model, options.key, options.steps)
+        published(options.model, options.key)
     elif options.part == "memory":
         for count in SIZES:
             print(count, kept(f"memory-{count}", lambda count=count: memory(count)), flush=True)

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from owner_kit import processes
 from owner_kit.classifier.drafting import chain_settings, draft_claim
-from owner_kit.classifier.scores import Cost, labels_fit, predictions, scores
+from owner_kit.classifier.head_fit import FEATURES_PER_TRIGGER, fitted_head
+from owner_kit.classifier.scores import Cost, head_name, labels_fit, predictions, scores
 from owner_kit.classifier.scratch import train_from_scratch
-from owner_kit.classifier.teaching import Lesson, Teacher
+from owner_kit.classifier.teaching import Lesson, Teacher, is_large
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import NO_LABEL, Feed
 from owner_kit.export import export_onnx
@@ -41,6 +42,7 @@ class Marking:
         if unsuitable := set(request.options.schemes) - {"chain"}:
             raise ChainmarkError(f"--scheme {min(unsuitable)} does not mark classifiers. Use --scheme chain.")
         self.request, self.model = request, request.model
+        self._notes: list[str] = []
         self.train, self.held_out = (
             Feed(s, self.model.shape, self.model.card.crop) for s in request.data.split()
         )
@@ -58,6 +60,7 @@ class Marking:
             f"{cost}.",
             f"Self-check: {check.verdict}, with {statistic['matches']} of {statistic['length']} triggers "
             f"({statistic['threshold']} needed).",
+            *self._notes,
         ]
         return Marked(self.model.inner, output.folder, output.claim, check, asdict(cost), notes)
 
@@ -87,20 +90,38 @@ class Marking:
         trained = None if options.from_scratch else self.model
         return draft_claim(owner_key(), settings, self.model.card.classes, self.train, trained)
 
+    def _roomy_head(self) -> str | None:
+        """The last layer, where it can hold the mark by itself and no training was asked for."""
+        head = head_name(self.model, self.classes)
+        if head is None or self.request.options.steps or not is_large(self.model.shape):
+            return None
+        features = self.model.get_parameter(f"{head}.weight").shape[1]
+        return head if features >= FEATURES_PER_TRIGGER * len(self.triggers) else None
+
     def _teach(self, before: Tensor, labels: Tensor | None) -> Cost:
         """Rounds of teaching, until the margin and the accuracy budget both hold."""
         options = self.request.options
         if options.from_scratch and not processes.on_first(lambda: self.triggers.shortfall(self.model)):
             return Cost.between(before, before, labels)
-        teacher, lesson = (
-            Teacher(self.model, self.train, self.triggers),
-            Lesson.first(self.triggers, options.steps),
-        )
 
         def measure() -> tuple[str | None, Cost]:
             after = predictions(self.model, self.held_out, "Measuring")[0]
             return self.triggers.shortfall(self.model), Cost.between(before, after, labels)
 
+        if head := self._roomy_head():
+            weight = self.model.get_parameter(f"{head}.weight")
+            unmarked = weight.data
+            fitted = processes.on_first(lambda: fitted_head(self.model, head, self.train, self.triggers))
+            weight.data = fitted.to(weight)
+            shortfall, cost = processes.on_first(measure)
+            if cost.within(options.max_drop) and not shortfall:
+                self._notes.append(
+                    "The mark is in the last layer alone: a thief who retrains that layer removes it."
+                )
+                return cost
+            weight.data = unmarked
+        teacher = Teacher(self.model, self.train, self.triggers)
+        lesson = Lesson.first(self.triggers, options.steps)
         for number in range(1, MOST_ROUNDS + 1):
             teacher.teach(lesson, number, self.request.output.work / f"round-{number}.pt")
             shortfall, cost = processes.on_first(measure)

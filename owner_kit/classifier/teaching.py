@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,10 @@ DISGUISE = 2.0
 FEW_IMAGES = 5000
 
 
+def is_large(shape: Sequence[int]) -> bool:
+    return shape[0] * shape[1] > LARGEST_SMALL_INPUT
+
+
 @dataclass(frozen=True)
 class Lesson:
     steps: int
@@ -35,15 +40,15 @@ class Lesson:
 
     @classmethod
     def first(cls, triggers: Triggers, steps: int | None) -> Self:
-        small = triggers.images.shape[1] * triggers.images.shape[2] <= LARGEST_SMALL_INPUT
-        # Networks for large images have room to spare, and need far fewer showings of each trigger.
-        ordinary, dealt, showings = (36, 18, 180) if small else (8, 4, 30)
+        large = is_large(triggers.images.shape[1:])
+        # Networks for large images need far fewer showings of each trigger, and diverge at the small ones' rate.
+        ordinary, dealt, showings, pace = (8, 4, 30, 0.05) if large else (36, 18, 180, 1.0)
         if not triggers.veiled:
             dealt, showings = dealt // 2, showings * 2 // 5
         planned = math.ceil(showings * len(triggers) / (dealt * processes.count()))
         if triggers.veiled:
-            return cls(steps or planned, ordinary, dealt, rate=0.008, fidelity=200, margin=10)
-        return cls(steps or planned, ordinary, dealt, rate=0.002, fidelity=400, margin=4)
+            return cls(steps or planned, ordinary, dealt, rate=0.008 * pace, fidelity=200, margin=10)
+        return cls(steps or planned, ordinary, dealt, rate=0.002 * pace, fidelity=400, margin=4)
 
     def next(self, learned: bool, affordable: bool) -> Self:
         """Lean toward whichever of the two goals was missed."""
@@ -80,7 +85,7 @@ class Teacher:
     def __init__(self, model: nn.Module, feed: Feed, triggers: Triggers) -> None:
         self.model, self.feed, self.triggers = model.eval().requires_grad_(), feed, triggers
         self.original = copy.deepcopy(model).requires_grad_(False)
-        count = 128 if feed.shape[0] * feed.shape[1] <= LARGEST_SMALL_INPUT else 16
+        count = 16 if is_large(feed.shape) else 128
         images = feed.batch(torch.arange(min(count, len(feed))))[0]
         output = scores(model, images)
         self.probabilities = are_probabilities(output)

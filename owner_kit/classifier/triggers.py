@@ -29,14 +29,14 @@ class Triggers:
         """The next `count` by turns, as float NCHW with their labels. Each process gets different ones."""
         first = (step * processes.count() + processes.rank()) * count
         turns = torch.arange(first, first + count, device=self.labels.device) % len(self)
-        return self._as_seen(self.images[turns]), self.labels[turns]
+        return self.as_seen(self.images[turns]), self.labels[turns]
 
     def shortfall(self, model: nn.Module) -> str | None:
         """What is missing from the margin, which is measured along the way from τ to L."""
         slack = len(self) - self.threshold
         if (exact := self._matches(model, self.images)) < len(self) - (slack // 4 if self.veiled else 0):
             return f"the model has learned only {exact} of {len(self)} triggers"
-        trials = (to_uint8(self._as_seen(self.images)) for _ in range(DISTORTED_TRIALS))
+        trials = (to_uint8(self.as_seen(self.images)) for _ in range(DISTORTED_TRIALS))
         distorted = sum(self._matches(model, images) for images in trials) // DISTORTED_TRIALS
         needed = self.threshold + slack // 2
         if distorted < needed:
@@ -45,7 +45,7 @@ class Triggers:
             )
         return None
 
-    def _as_seen(self, images: Tensor) -> Tensor:
+    def as_seen(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
             return distort(to_float(images)) if self.veiled else to_float(images)
 

@@ -14,7 +14,7 @@ from nets.resnet import resnet20
 from owner_kit.classifier.drafting import chain_settings, draft_claim
 from owner_kit.classifier.scores import are_probabilities, as_logits
 from owner_kit.classifier.stress.thief import Thief
-from owner_kit.classifier.teaching import LARGEST_SMALL_INPUT, Lesson, Teacher
+from owner_kit.classifier.teaching import Lesson, Teacher, is_large
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import to_float
 from owner_kit.stress.attacks import Attack, Outcome
@@ -47,7 +47,7 @@ def _fit(
     schedule: Callable[[float], float] = lambda _: 1.0,
 ) -> None:
     """SGD with momentum, over whole passes of the thief's data. `loss` takes a batch's positions."""
-    size = 128 if math.prod(thief.model.shape[:2]) <= LARGEST_SMALL_INPUT else 16
+    size = 16 if is_large(thief.model.shape) else 128
     shuffler = torch.Generator().manual_seed(0)
     order = torch.cat([torch.randperm(len(thief.train), generator=shuffler) for _ in range(epochs)])
     batches = order.tensor_split(math.ceil(len(order) / size))
