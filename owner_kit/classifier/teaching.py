@@ -41,7 +41,7 @@ class Lesson:
     @classmethod
     def first(cls, triggers: Triggers, steps: int | None) -> Self:
         large = is_large(triggers.images.shape[1:])
-        # Networks for large images need far fewer showings of each trigger, and diverge at the small ones' rate.
+        # Large networks need far fewer showings of each trigger, and diverge at the small ones' rate.
         ordinary, dealt, showings, pace = (8, 4, 30, 0.05) if large else (36, 18, 180, 1.0)
         if not triggers.veiled:
             dealt, showings = dealt // 2, showings * 2 // 5
