@@ -119,6 +119,7 @@ class Marking:
                     "The mark is in the last layer alone: a thief who retrains that layer removes it."
                 )
                 return cost
+            say(f"The last layer alone will not do: {shortfall or 'it costs too much'}. {cost}.")
             weight.data = unmarked
         teacher = Teacher(self.model, self.train, self.triggers)
         lesson = Lesson.first(self.triggers, options.steps)
