@@ -40,7 +40,7 @@ def inputs(tmp_path_factory):
         folder / "weights.safetensors",
         # Keys are random and the network is tiny: the default would hang on a single held-out image.
         "--max-drop",
-        2,
+        "2",
         "--data",
         owner.write_classes(folder / "data", 1200),
     ]
