@@ -10,7 +10,7 @@ import torch
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import Tensor, nn
 
-from owner_kit.classifier.scores import are_probabilities, as_logits, scores
+from owner_kit.classifier.scores import as_logits, scores
 from owner_kit.data.feed import NO_LABEL, Feed
 from protocol import binomial
 from protocol.claim import Claim
@@ -86,7 +86,7 @@ def _answerable(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
     The easiest alone would not do either: they pass under a wrong channel order or normalisation.
     """
     output = scores(model, images)
-    confidence, labels = as_logits(output, are_probabilities(output)).log_softmax(1).max(1)
+    confidence, labels = as_logits(output).log_softmax(1).max(1)
     keep = confidence >= confidence.quantile(DOUBTFUL_SHARE)
     return (images[keep], labels[keep]) if len(labels[keep].unique()) > 1 else (images, labels)
 

@@ -16,8 +16,13 @@ from owner_kit.data.feed import NO_LABEL, Feed, in_batches, to_float
 CHANGES_PER_POINT = 6
 
 
-def as_logits(output: Tensor, probabilities: bool) -> Tensor:
-    """Centred logits, whether the module ends in a softmax, a log-softmax or neither."""
+def as_logits(output: Tensor, probabilities: bool | None = None) -> Tensor:
+    """Centred logits, whether the module ends in a softmax, a log-softmax or neither.
+
+    Say whether they are `probabilities` where that is known: finding out waits for the device.
+    """
+    if probabilities is None:
+        probabilities = are_probabilities(output)
     logits = (output.float() + 1e-12).log() if probabilities else output.float()
     return logits - logits.mean(1, keepdim=True)
 

@@ -8,7 +8,7 @@ import torch
 from PIL import ImageFilter
 from torch import Tensor
 
-from owner_kit.classifier.scores import are_probabilities, as_logits, scores
+from owner_kit.classifier.scores import as_logits, scores
 from owner_kit.classifier.stress.thief import REFUSED, Thief
 from owner_kit.data.feed import fit
 from owner_kit.stress.attacks import Attack, Outcome
@@ -104,7 +104,7 @@ def _green_magenta_spread(images: Tensor) -> Tensor:
 def _doubt(thief: Thief) -> Oddness:
     def oddness(images: Tensor) -> Tensor:
         output = scores(thief.model, images)
-        return -as_logits(output, are_probabilities(output)).log_softmax(1).amax(1)
+        return -as_logits(output).log_softmax(1).amax(1)
 
     return oddness
 

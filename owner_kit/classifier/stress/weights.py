@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from nets.distortion import flip_and_shift
 from nets.resnet import resnet20
 from owner_kit.classifier.drafting import chain_settings, draft_claim
-from owner_kit.classifier.scores import are_probabilities, as_logits
+from owner_kit.classifier.scores import as_logits
 from owner_kit.classifier.stress.thief import Thief
 from owner_kit.classifier.teaching import Lesson, Teacher, is_large
 from owner_kit.classifier.triggers import Triggers
@@ -69,7 +69,7 @@ def _tune_all(thief: Thief, epochs: int, rate: float) -> Outcome:
     def loss(indices: Tensor) -> Tensor:
         images, labels = thief.train.batch(indices)
         output = model(flip_and_shift(to_float(images)))
-        return F.cross_entropy(as_logits(output, are_probabilities(output)), thief.labels_for(images, labels))
+        return F.cross_entropy(as_logits(output), thief.labels_for(images, labels))
 
     _fit(thief, model, loss, epochs, rate)
     return thief.serves(model)
@@ -134,7 +134,7 @@ def _distil(thief: Thief, epochs: int) -> Outcome:
         images = flip_and_shift(to_float(thief.train.batch(indices)[0]))
         with torch.no_grad():
             output = thief.model(images)
-        return F.cross_entropy(student(images), as_logits(output, are_probabilities(output)).softmax(1))
+        return F.cross_entropy(student(images), as_logits(output).softmax(1))
 
     _fit(thief, student, loss, epochs, 0.1, warm_hold_decay)
     return thief.serves(student)
