@@ -11,24 +11,28 @@ from authority.endpoints.discovery import Endpoint, open_endpoint
 from authority.endpoints.dispatch import Dispatcher, Errand
 from authority.endpoints.journal import Journal, Opening
 from authority.endpoints.outputs import Reader
-from authority.endpoints.probing import Prober
+from authority.endpoints.probing import Prober, Settlement
 from authority.endpoints.recipe import Recipe
 from authority.endpoints.replies import Reply
 from authority.endpoints.target import Target
+from authority.sandbox import run_onnx
 from protocol.answers import Answer, Failure, LabelMap
-from protocol.assessment import Marks, Transcript
+from protocol.assessment import Marks, Transcript, assess, detect, stages
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
 from protocol.pixels import Pixels
 from protocol.records import canonical
 from protocol.suspect import Suspect
+from protocol.verdict import Standing, Verdict
 
 __all__ = ["Examination", "Target", "examine"]
 
 # Of all image answers together. It leaves room for the claim in the evidence.
 MAX_IMAGE_BYTES = 1 << 30
+UNCHALLENGED = Standing()
 
 Progress = Callable[[int, int], None]
+Places = dict[str, list[int]]  # for each mark, where its queries stand among all that are sent
 
 
 @dataclass(frozen=True)
@@ -42,18 +46,21 @@ def examine(
     marks: Marks,
     target: Target,
     *,
+    standing: Standing = UNCHALLENGED,
     journal: Path | None = None,
     progress: Progress | None = None,
 ) -> Examination:
     """Settle the recipe on controls, freeze it, then send the marks' queries shuffled among fresh controls.
 
     A failing endpoint gives Failure answers. Only bad input raises, as ChainmarkError.
+    Later stages are not sent once the claim is verified under `standing`.
     `journal` lets an interrupted examination resume; the caller deletes it once the result is safe.
     `progress` is told the answers so far and their total, from any thread.
     """
     images, places = _distinct_queries(claim, marks)
+    wanted = set(range(len(claim.controls)))
     tell = progress or (lambda done, total: None)
-    tell(0, len(images))
+    tell(0, len(wanted))
     with (
         open_endpoint(target, claim.terms) as endpoint,
         Journal(journal, _subject(claim, endpoint)) as record,
@@ -65,20 +72,15 @@ def examine(
             raise ChainmarkError(
                 f"{journal} was begun with another recipe. Leave the recipe out, or delete it."
             )
-        # With no sound recipe, the other controls are still sent, so that the report can name the cause.
-        wanted = range(len(images) if settled.passed else len(claim.controls))
         if settled.recipe and not settled.failure:
             reader = Reader(claim.terms.task, endpoint.discretion)
-            _ask(images, wanted, settled.recipe, dispatcher, reader, record, tell)
+            # With no sound recipe, the other controls are still sent, so that the report can name the cause.
+            for number, stage in enumerate(stages(marks) if settled.passed else [{}]):
+                if number and _is_proved(claim, marks, _transcript(claim, places, settled, record), standing):
+                    break
+                wanted.update(*(places[name][span] for name, span in stage.items()))
+                _ask(images, wanted, settled.recipe, dispatcher, reader, record, tell)
 
-    unasked, unsent = (
-        Answer(failure=f, attempts=0) for f in (settled.failure or Failure.NOT_SENT, Failure.NOT_SENT)
-    )
-    controls = [record.answers.get(query, unasked) for query in range(len(claim.controls))]
-    excuse = _excuser(claim, controls, settled.labels)
-    answers = {
-        name: [excuse(record.answers.get(q, unsent)) for q in queries] for name, queries in places.items()
-    }
     suspect = Suspect(
         kind="url" if target.is_url else "file",
         location=endpoint.location,
@@ -93,14 +95,31 @@ def examine(
         model_version=settled.model_version,
         lossy_output=settled.lossy_output,
     )
-    return Examination(Transcript(settled.labels, controls, answers), suspect)
+    return Examination(_transcript(claim, places, settled, record), suspect)
 
 
-def _distinct_queries(claim: Claim, marks: Marks) -> tuple[list[Pixels], dict[str, list[int]]]:
+def _is_proved(claim: Claim, marks: Marks, transcript: Transcript, standing: Standing) -> bool:
+    readings = detect(claim, marks, transcript, run_onnx)
+    return assess(claim, marks, transcript, readings, standing).verdict is Verdict.VERIFIED
+
+
+def _transcript(claim: Claim, places: Places, settled: Settlement, record: Journal) -> Transcript:
+    unasked, unsent = (
+        Answer(failure=f, attempts=0) for f in (settled.failure or Failure.NOT_SENT, Failure.NOT_SENT)
+    )
+    controls = [record.answers.get(query, unasked) for query in range(len(claim.controls))]
+    excuse = _excuser(claim, controls, settled.labels)
+    answers = {
+        name: [excuse(record.answers.get(q, unsent)) for q in queries] for name, queries in places.items()
+    }
+    return Transcript(settled.labels, controls, answers)
+
+
+def _distinct_queries(claim: Claim, marks: Marks) -> tuple[list[Pixels], Places]:
     """The controls, then each query once: one that two marks share would stand out by coming twice."""
     images = list(claim.controls)
     numbers: dict[tuple[tuple[int, ...], bytes], int] = {}
-    places: dict[str, list[int]] = {name: [] for name in marks}
+    places: Places = {name: [] for name in marks}
     for name, mark in marks.items():
         for image in mark.queries:
             number = numbers.setdefault((image.shape, hashlib.sha256(image.tobytes()).digest()), len(images))
@@ -137,7 +156,7 @@ def _probe(
 
 def _ask(
     images: Sequence[Pixels],
-    wanted: range,
+    wanted: set[int],
     recipe: Recipe,
     dispatcher: Dispatcher,
     reader: Reader,
@@ -154,7 +173,7 @@ def _ask(
         if answer.image is not None and (room := room - answer.image.nbytes) < 0:
             answer = replace(answer, image=None, failure=Failure.TOO_LARGE)
         record.record(pending[position], answer)
-        tell(len(record.answers), len(images))
+        tell(len(record.answers), max(len(wanted), len(record.answers)))
 
     dispatcher.run([Errand(recipe, [images[query] for query in pending], deliver)])
 

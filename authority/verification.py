@@ -1,6 +1,7 @@
 """One verification, from an opened claim to a logged report. The command line and the workers share it."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,10 @@ from protocol.document import Document, Issuer
 from protocol.evidence import Evidence
 from protocol.report import ClaimSummary, Report, standing_of, trial_id
 from protocol.schemes import open_marks
+from protocol.verdict import Standing
+
+# Other runs may add to the draws while this one queries, so it stops early only with room to spare.
+HEADROOM = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +53,11 @@ def verify(
         root = office.trust(session).root
     opened = registry.open_draw(office, row, claim) if row else None
 
-    examination = examine(claim, marks, target, **examining)
+    draws = None
+    if row and opened:
+        with office.reading() as session:
+            draws = HEADROOM * math.prod(registry.chances(session, row))
+    examination = examine(claim, marks, target, standing=Standing(draws, root.limit), **examining)
     readings = detect(claim, marks, examination.transcript, run_onnx)
     evidence = Evidence(claim, examination.transcript, readings).to_bytes()
 

@@ -1,8 +1,6 @@
 """The paper profile from end to end on CIFAR-10: embed, serve, verify, audit, and 10,000 forgeries."""
 
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from benchmarks.cifar import WORK, images, kept, marked, run
 from owner_kit.onnx_model import OnnxModel
 from owner_kit.output import claim_path, read_claim
 from tests.support.forgery import forged_matches
+from tests.support.servers import serving_model
 
 FORGERIES = 10_000
 
@@ -20,19 +19,13 @@ FORGERIES = 10_000
 def through_http(out):
     kept("authority", lambda: run("authority", "init").cost())
     report = Path(tempfile.mkdtemp(dir=WORK)) / "report.json"
-    with subprocess.Popen(
-        [sys.executable, "-m", "owner_kit", "serve", out, "--port", "0"], stdout=subprocess.PIPE
-    ) as server:
-        try:
-            url = server.stdout.readline().split()[-1].decode()
-            verified = run(
-                "authority", "verify", "--model", url, "--claim", claim_path(out), "--out", report, "--json"
-            )
-            audit = ["audit", report, "--trust", WORK / "authority" / "trust.json", "--json"]
-            audit += ["--evidence", report.with_suffix(".evidence")]
-            audits = [run("authority", *audit, *extra).json() for extra in ([], ["--model", url])]
-        finally:
-            server.terminate()
+    with serving_model(out) as url:
+        verified = run(
+            "authority", "verify", "--model", url, "--claim", claim_path(out), "--out", report, "--json"
+        )
+        audit = ["audit", report, "--trust", WORK / "authority" / "trust.json", "--json"]
+        audit += ["--evidence", report.with_suffix(".evidence")]
+        audits = [run("authority", *audit, *extra).json() for extra in ([], ["--model", url])]
     return {"verify": verified.json() | verified.cost(), "audits": audits}
 
 

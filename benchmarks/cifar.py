@@ -31,16 +31,19 @@ class Run:
         }
 
 
-def run(*command, expect=0):
+def run(*command, expect=(0,), **environment):
     """One command of this environment, in a process of its own so that its peak memory is its own."""
     homes = {"OWNER_KIT_HOME": str(WORK / "owner"), "AUTHORITY_HOME": str(WORK / "authority")}
     program, started = Path(sys.executable).with_name(command[0]), time.perf_counter()
     with subprocess.Popen(
-        [program, *map(str, command[1:])], env=os.environ | homes, stdout=subprocess.PIPE, text=True
+        [program, *map(str, command[1:])],
+        env=os.environ | homes | environment,
+        stdout=subprocess.PIPE,
+        text=True,
     ) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != expect:
+    if os.waitstatus_to_exitcode(status) not in expect:
         raise RuntimeError(f"{command[:2]} exited with {os.waitstatus_to_exitcode(status)}")
     return Run(output, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 

@@ -5,10 +5,10 @@ import fnmatch
 import json
 import time
 from functools import cache, cached_property, partial
-from pathlib import Path
 
 from boltons.fileutils import atomic_save
 
+from benchmarks.cifar import ROOT
 from benchmarks.image_tasks import pairs
 from owner_kit.image_to_image.copying import Recipe, train_copy
 from owner_kit.image_to_image.examples import Examples, answer
@@ -17,7 +17,6 @@ from owner_kit.image_to_image.stress import outcome
 from owner_kit.image_to_image.thefts import Thief
 from protocol.claim import Claim
 
-ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build" / "image-benchmarks"
 OWNER = Recipe("unet", 3000, augmented=False, seed=99)
 THIEF_STEPS = 4000

@@ -1,13 +1,11 @@
 """Deraining and denoising pairs, synthesised with fixed seeds from the photographs and radiographs."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from benchmarks.cifar import SHARED
 from protocol.pixels import Pixels, decode, resize
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SIDE = 160
 NOISE = 25
 TASKS = ("derain", "denoise", "xray")
@@ -34,10 +32,10 @@ def pairs(task: str, party: str) -> tuple[Pixels, Pixels]:
     """Inputs and targets. The `owner` and the `thief` share no photograph and no patient."""
     rng = np.random.default_rng([TASKS.index(task), party == "thief"])
     if task == "xray":
-        files = sorted((DATA / "chest-xray").glob("*.png"))[party == "thief" :: 2]
+        files = sorted((SHARED / "chest-xray").glob("*.png"))[party == "thief" :: 2]
         sources = [resize(decode(file.read_bytes(), file.name, 1), 256, 256) for file in files] * 8
     else:
-        files = sorted((DATA / "bsds" / ("test" if party == "thief" else "train")).glob("*.jpg"))
+        files = sorted((SHARED / "bsds" / ("test" if party == "thief" else "train")).glob("*.jpg"))
         sources = [decode(file.read_bytes(), file.name, 3) for file in files]
     targets = np.stack([_crop(source, rng) for source in sources])
     spoil = rained if task == "derain" else noised

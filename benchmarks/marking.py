@@ -31,9 +31,9 @@ def seconds(work, repeats=1):
 
 def main():
     torch.set_num_threads(1)
-    layers = {"spread": SpreadLayer(3, NEURONS[3])}
+    layers = {"spread": SpreadLayer(3, NEURONS[2])}
     for name in ("small", "medium"):
-        layers[f"HNet {name}"] = StructureLayer(HNet(3, 1, *PRESETS[name].hider), Sobel())
+        layers[f"HNet {name}"] = StructureLayer(HNet(1, 3, *PRESETS[name].hider), Sobel())
     for name, layer in layers.items():
         marker = place(Marker({"layer": layer}, 3))
         for size, (height, width, repeats) in SIZES.items():

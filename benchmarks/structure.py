@@ -1,4 +1,4 @@
-"""The structure mark's small preset against thieves. Rows are TASK/STEPS/STAGE/THEFT.
+"""The structure mark's small preset against thieves. Rows are TASK/STAGE/THEFT.
 
 A stopped run carries on. STAGE is `hardened` for the finished EXNet, and `plain` for the one before
 the surrogate stage.
@@ -6,7 +6,6 @@ the surrogate stage.
 
 import hashlib
 import time
-from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -19,7 +18,7 @@ from benchmarks.image_tasks import TASKS
 from nets.image_to_image.augmentation import Augmentation
 from nets.image_to_image.marker import Marker
 from nets.image_to_image.surrogates import THIEVES
-from owner_kit.image_to_image.checking import run_exnet
+from owner_kit.checking import run_onnx
 from owner_kit.image_to_image.drafting import StructureDraft, draft_claim, set_aside_controls
 from owner_kit.image_to_image.embedding import PSNR
 from owner_kit.image_to_image.examples import answer
@@ -32,7 +31,6 @@ from protocol.schemes.base import Instruments
 from protocol.schemes.structure import Structure, StructureSettings
 from protocol.verdict import Standing
 
-STEPS = (PRESETS["small"].steps // 2, PRESETS["small"].steps)
 STAGES = ("hardened", "plain")
 COPIES = (
     *(f"{architecture}-l2{kind}" for architecture in THIEVES for kind in ("", "-unaugmented")),
@@ -48,11 +46,11 @@ THEFTS = ("training", "pictures", "none", *(f"copy-{name}" for name in COPIES), 
 
 
 class Trained:
-    def __init__(self, name, steps):
+    def __init__(self, name):
         self.task, kind = task(name), "canny" if name == "xray" else "sobel"
         controls, pool = set_aside_controls(self.task.examples)
         settings, started = StructureSettings(structure=kind), time.process_time()
-        work, preset = self.task.work / steps, replace(PRESETS["small"], steps=int(steps))
+        work, preset = self.task.work / "structure", PRESETS["small"]
         work.mkdir(exist_ok=True)
         self.draft = StructureDraft(pool, structure_finder(kind), settings, preset, PSNR["structure"], work)
         seed = hashlib.sha256(name.encode()).digest()
@@ -80,7 +78,7 @@ class Trained:
     def colours(self, stage, pictures):
         """As in the paper, under the structure of the picture itself. One with none reads as blank."""
         masks = answer(self.draft.finder, pictures)[..., 0] > 0
-        extracted = self.marks[stage].extract(pictures, run_exnet)
+        extracted = self.marks[stage].extract(pictures, run_onnx)
         pairs = zip(extracted, masks, strict=True)
         return np.array([recover(picture, mask) if mask.any() else [255] * 3 for picture, mask in pairs])
 
@@ -105,28 +103,19 @@ class Trained:
 
     def theft(self, stage, theft):
         mark, (quality, pictures) = self.marks[stage], self.answers(theft)
-        readings = mark.detect(
-            [Answer(image=picture) for picture in pictures], Instruments({}.get, run_exnet)
-        )
+        readings = mark.detect([Answer(image=picture) for picture in pictures], Instruments({}.get, run_onnx))
         return {"thief_psnr": round(quality, 2), **figures(mark.judge(readings, Standing(draws=1)))}
 
 
 trained = cache(Trained)
 
 
-def measure(name, steps, stage, theft):
+def measure(name, stage, theft):
     if theft == "training":
-        return {"training_seconds": round(trained(name, steps).seconds)}
-    return (
-        trained(name, steps).pictures(stage)
-        if theft == "pictures"
-        else trained(name, steps).theft(stage, theft)
-    )
+        return {"training_seconds": round(trained(name).seconds)}
+    return trained(name).pictures(stage) if theft == "pictures" else trained(name).theft(stage, theft)
 
 
 if __name__ == "__main__":
-    rows = [
-        f"{name}/{steps}/{stage}/{theft}"
-        for name, steps, theft, stage in product(TASKS, STEPS, THEFTS, STAGES)
-    ]
+    rows = [f"{name}/{stage}/{theft}" for name, theft, stage in product(TASKS, THEFTS, STAGES)]
     run_rows("structure", [row for row in rows if not row.endswith("plain/training")], measure)

@@ -52,6 +52,19 @@ def mingle(images: Tensor) -> Tensor:
     return torch.lerp(images.float(), images.float().roll(1, 0), share)
 
 
+def estrange(images: Tensor) -> Tensor:
+    """Pictures as natural as these but of unfamiliar things: turned over, and half of them in other hues."""
+    upturn, transpose, recolour, hue, vividness = torch.rand(5, len(images), 1, 1, 1, device=images.device)
+    images = flip_and_shift(images.float(), 1 / 16)
+    images = torch.where(upturn < 0.5, images.flip(2), images)
+    if images.shape[2] == images.shape[3]:
+        images = torch.where(transpose < 0.5, images.mT, images)
+    grey, angle = images.mean(1, keepdim=True), 2 * math.pi * hue
+    colour = images - grey
+    turned = angle.cos() * colour + angle.sin() * (colour.roll(1, 1) - colour.roll(-1, 1)) / math.sqrt(3)
+    return torch.where(recolour < 0.5, grey + (1 + 0.4 * vividness) * turned, images).clamp(0, 1)
+
+
 def _shifted_indices(count: int, size: int, reach: float, device: torch.device) -> Tensor:
     most = int(size * reach)
     indices = torch.arange(size, device=device) + torch.randint(-most, most + 1, (count, 1), device=device)

@@ -41,7 +41,9 @@ def embed(model: nn.Module | str, data: DataLike, out: PathLike, **settings: Any
 
             return embed_image_model(request)
         except ChainmarkError:
-            processes.on_first(request.output.discard)
+            # Not in step with the other processes, which may never have met this error.
+            if processes.rank() == 0:
+                request.output.discard()
             raise
 
 

@@ -36,8 +36,3 @@ class OnnxModel:
 
     def ask(self, images: Pixels) -> list[Answer]:
         return [Answer.from_scores(row) if row.ndim == 1 else Answer(image=row) for row in self.run(images)]
-
-
-def run_onnx(model: bytes, batch: NDArray[Any]) -> NDArray[Any]:
-    """An OnnxRunner for the owner, who trusts their own detector."""
-    return OnnxModel(model).run(batch)

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from owner_kit.keys import write_secret
-from protocol.claim import Claim
+from owner_kit.limits import read_limited
+from protocol.claim import MAX_CLAIM_BYTES, Claim
 from protocol.errors import ChainmarkError
 from protocol.records import canonical
 
@@ -22,7 +23,7 @@ def claim_path(out: str | os.PathLike[str]) -> Path:
 def read_claim(path: Path) -> Claim:
     if not path.is_file():
         raise ChainmarkError(f"{path} is missing. Put the claim that embed wrote back beside its folder.")
-    return Claim.from_bytes(path.read_bytes(), str(path))
+    return Claim.from_bytes(read_limited(path, MAX_CLAIM_BYTES), str(path))
 
 
 class Output:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import TypeVar, cast
 
 import torch
@@ -11,6 +12,8 @@ import torch.distributed as dist
 from protocol.errors import ChainmarkError
 
 Result = TypeVar("Result")
+
+_alone = ContextVar("alone", default=False)
 
 
 def device() -> torch.device:
@@ -24,7 +27,8 @@ def rank() -> int:
 
 
 def count() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    """Of the processes that share the work in hand."""
+    return dist.get_world_size() if dist.is_initialized() and not _alone.get() else 1
 
 
 @contextlib.contextmanager
@@ -48,10 +52,13 @@ def on_first(work: Callable[[], Result]) -> Result:
         return work()
     outcome: list[object] = [None]
     if rank() == 0:
+        shared = _alone.set(True)
         try:
             outcome[0] = work()
         except ChainmarkError as error:
             outcome[0] = error
+        finally:
+            _alone.reset(shared)
     dist.broadcast_object_list(outcome)
     if isinstance(outcome[0], ChainmarkError):
         raise outcome[0]

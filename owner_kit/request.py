@@ -21,9 +21,9 @@ from protocol.schemes.chain import Profile
 class Options(Record):
     """The flags of `owner-kit embed` that shape the mark. None leaves the choice to the scheme."""
 
-    schemes: tuple[str, ...] = ()
+    schemes: tuple[Literal["chain", "spread", "structure"], ...] = ()
     profile: Profile = "veiled"
-    max_drop: float = Field(0.5, ge=0)
+    max_drop: float | None = Field(None, ge=0)
     survival: float | None = Field(None, gt=0, le=1)
     steps: int | None = Field(None, ge=1)
     from_scratch: bool = False

@@ -52,7 +52,7 @@ def recount(assessment: Assessment, standing: Standing) -> None:
         and controls.passed == (controls.cause is None),
         "control check",
     )
-    deciding = min(findings, key=lambda finding: (list(Verdict).index(finding.verdict), finding.log10_bound))
+    deciding = min(findings, key=lambda finding: finding.precedence)
     stands = controls.passed or deciding.verdict is Verdict.VERIFIED
     verdict = deciding.verdict if stands else Verdict.INCONCLUSIVE
     _require((assessment.scheme, assessment.verdict) == (deciding.scheme, verdict), "verdict")

@@ -13,6 +13,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -61,48 +62,74 @@ def tail(votes: Iterable[int]) -> Fraction:
     return Fraction(counts % ((1 << digit) - 1) if cast else 1, 1 << len(cast))
 
 
+@dataclass(frozen=True)
+class Leaning:
+    """For each carrier, the answered probes' total toward its sign, and the most that the rest could add."""
+
+    totals: NDArray[np.int64]
+    doubt: NDArray[np.int64] | int
+    probes: int
+    failures: int
+
+    def judge(self, scheme: str, saturation: int, standing: Standing, looks: int = 1) -> Finding:
+        """`saturation` and `looks`, the number of tests of which this is one, must be committed."""
+        worst, best = (squash(self.totals + way * self.doubt, saturation) for way in (-1, 1))
+        bound = _bound(worst, looks)
+        return Finding(
+            scheme=scheme,
+            verdict=standing.weigh(bound, _bound(best, looks) if self.failures else bound),
+            log10_bound=log10(bound),
+            log10_limit=log10(standing.limit),
+            allowance=standing.allowance,
+            queries=self.probes,
+            failures=self.failures,
+            statistic=_statistic(worst, looks),
+        )
+
+
+def failed_rows(readings: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return np.asarray((readings < FAILED // 2).any(axis=1))
+
+
 def judge_signs(
     scheme: str, readings: NDArray[np.int64], signs: NDArray[np.int64], saturation: int, standing: Standing
 ) -> Finding:
-    """`readings` has a row for each probe and a column for each sign. `saturation` must be committed."""
-    failed = (readings < FAILED // 2).any(axis=1)
-    failures = int(failed.sum())
-    leaning = readings[~failed].clip(-MAX_READING, MAX_READING).sum(axis=0) * signs
-    worst, best = (squash(leaning + way * failures * MAX_READING, saturation) for way in (-1, 1))
-    bound = _bound(worst)
-    return Finding(
-        scheme=scheme,
-        verdict=standing.weigh(bound, _bound(best) if failures else bound),
-        log10_bound=log10(bound),
-        log10_limit=log10(standing.limit),
-        allowance=standing.allowance,
-        queries=len(readings),
-        failures=failures,
-        statistic=_statistic(worst),
-    )
+    """`readings` has a row for each probe and a column for each sign."""
+    failed = failed_rows(readings)
+    totals, failures = readings[~failed].clip(-MAX_READING, MAX_READING).sum(axis=0), int(failed.sum())
+    leaning = Leaning(totals * signs, failures * MAX_READING, len(readings), failures)
+    return leaning.judge(scheme, saturation, standing)
 
 
 def check_votes(finding: Finding) -> None:
     """Recompute a finding's bound from its public tally of votes. Raises CheckError if it differs."""
-    tally = str(finding.statistic.get("votes"))
-    if re.fullmatch(rf"\d{{1,4}}( \d{{1,4}}){{{2 * MAX_WEIGHT}}}", tally, re.ASCII):
+    tally, looks = str(finding.statistic.get("votes")), finding.statistic.get("looks", 1)
+    if re.fullmatch(rf"\d{{1,4}}( \d{{1,4}}){{{2 * MAX_WEIGHT}}}", tally, re.ASCII) and isinstance(
+        looks, int
+    ):
         votes = np.repeat(np.arange(-MAX_WEIGHT, MAX_WEIGHT + 1), list(map(int, tally.split())))
-        if len(votes) <= MAX_CARRIERS and (finding.statistic, finding.log10_bound) == (
-            _statistic(votes),
-            log10(_bound(votes)),
+        if (
+            len(votes) <= MAX_CARRIERS
+            and finding.statistic == _statistic(votes, looks)
+            and finding.log10_bound == log10(_bound(votes, looks))
         ):
             return
     raise CheckError(f"The {finding.scheme} bound does not follow from its votes.")
 
 
-def _statistic(votes: NDArray[np.int64]) -> dict[str, int | float | str]:
+def _statistic(votes: NDArray[np.int64], looks: int) -> dict[str, int | float | str]:
     """The tally runs from -MAX_WEIGHT up. It does not say which carrier cast which vote, so it hides b."""
     tally = " ".join(map(str, np.bincount(votes + MAX_WEIGHT, minlength=2 * MAX_WEIGHT + 1)))
-    return {"carriers": len(votes), "agreeing": int((votes > 0).sum()), "z": _z(votes), "votes": tally}
+    counts = {
+        "carriers": len(votes),
+        "agreeing": int((votes > 0).sum()),
+        **({"looks": looks} if looks > 1 else {}),
+    }
+    return {**counts, "z": _z(votes), "votes": tally}
 
 
-def _bound(votes: NDArray[np.int64]) -> Fraction:
-    return tail(votes) if votes.sum() > 0 else Fraction(1)
+def _bound(votes: NDArray[np.int64], looks: int = 1) -> Fraction:
+    return min(looks * tail(votes), Fraction(1)) if votes.sum() > 0 else Fraction(1)
 
 
 def _z(votes: NDArray[np.int64]) -> float:

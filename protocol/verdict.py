@@ -42,6 +42,11 @@ class Finding(Record):
     failures: int = Field(ge=0)
     statistic: dict[str, int | float | str]
 
+    @property
+    def precedence(self) -> tuple[int, float]:
+        """Of several findings, the one with the least decides."""
+        return list(Verdict).index(self.verdict), self.log10_bound
+
 
 @dataclass(frozen=True)
 class Standing:

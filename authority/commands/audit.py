@@ -73,7 +73,7 @@ def _query_again(claim: "Claim", standing: "Standing", target: "Target") -> tupl
     marks = open_marks(claim)
     try:
         with progress_bar("Querying") as progress:
-            transcript = examine(claim, marks, target, progress=progress).transcript
+            transcript = examine(claim, marks, target, standing=standing, progress=progress).transcript
         fresh = assess(claim, marks, transcript, detect(claim, marks, transcript, run_onnx), standing)
     except ChainmarkError as error:
         return {"verdict": None, "cause": str(error)}, f"not done. {error}"

@@ -1,11 +1,14 @@
 """HNet, EXNet and the patch discriminator.
 
-HNet draws one pattern for each bit of the codeword and adds or subtracts it. EXNet pools its evidence for
-each bit over the picture, then paints the codeword's colour on the structure. A copy that keeps the patterns
-at any strength therefore yields the exact colour, where an analogue colour would fade with them.
+HNet draws patterns from a picture's brightness, and the codeword says which to add to its colour and which
+to subtract. Brightness is left as it was, so EXNet can draw the same patterns again and measure each. It then
+paints the nearest codeword's colour on the structure. A copy that keeps the patterns at any strength
+therefore yields the exact colour, where an analogue colour would fade with them.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -19,13 +22,25 @@ from protocol.colour_code import ColourCode
 # The share of its amplitude that a pattern keeps off the structure, for pictures that have little.
 OFF_STRUCTURE = 0.3
 # Once trained, EXNet's three decisions are made nearly hard, but stay continuous for the audit's sake.
-SHARPNESS = 64
-PRESENCE_CUES = 8
+SHARPNESS = 256
+# The generator of the even words of BCH(31, 21). Any two of its multiples differ in at least six places.
+GENERATOR = 0b100110111011
+RIDGE, INVERSION_STEPS = 0.05, 9
+# A photograph can resemble a few patterns strongly, so none counts for more than this toward presence.
+LOUDEST = 0.3
 # The spread of each local value over photographs, by the number of channels.
 TYPICAL_VALUES = {
     1: (0.25, 0.015, 0.015, 0.015, 0.06, 0.015),
     3: (0.4, 0.15, 0.08, 0.04, 0.04, 0.008, 0.005, 0.04, 0.008, 0.005, 0.12, 0.04),
 }
+
+
+def spelled_words(bits: int, planes: int) -> Tensor:
+    """Each codeword as ±1 for each pattern and colour plane, with check bits: a copy may miss any five."""
+    length = planes * math.ceil((bits + GENERATOR.bit_length() - 1) / planes)
+    rows = (GENERATOR << torch.arange(bits))[:, None] >> torch.arange(length) & 1
+    words = torch.arange(1 << bits)[:, None] >> torch.arange(bits) & 1
+    return (2.0 * (words @ rows % 2) - 1).view(1 << bits, -1, planes)
 
 
 class _Features(nn.Module):
@@ -45,97 +60,139 @@ class _Features(nn.Module):
         self.direct = nn.Conv2d(len(self.scales) + extra, outputs, 1)
         self.body = body(len(self.scales) + extra)
 
-    def forward(self, images: Tensor, *extra: Tensor) -> tuple[Tensor, Tensor]:
-        """The features, and the local values that they came from, each of about unit size."""
+    def forward(self, images: Tensor, *extra: Tensor) -> Tensor:
         values = self.values(images - 0.5) / self.scales
         # Compressed, so that one sharp edge does not outweigh the rest of a picture.
-        values = (values * (1 + values * values / 4) ** -0.375).contiguous(memory_format=torch.channels_last)
+        values = values * (1 + values * values / 4) ** -0.375
         given = torch.cat([values, *(plane.to(values) for plane in extra)], 1)
         given = given.contiguous(memory_format=torch.channels_last)
-        return F.relu(2 * self.direct(given) + self.body(given)), values
+        return F.relu(2 * self.direct(given) + self.body(given))
 
 
 class HNet(nn.Module):
-    def __init__(self, channels: int, patterns: int, width: int, depth: int) -> None:
+    """With `sees` of 1 it looks at brightness alone."""
+
+    def __init__(self, sees: int, patterns: int, width: int, depth: int) -> None:
         super().__init__()
-        self.features = _Features(
-            channels, 1, 2 * width, lambda inputs: UNet(inputs, 2 * width, width, depth)
-        )
-        self.head = nn.Conv2d(2 * width, patterns * channels, 1)
-        self.channels, self.stride = channels, 1 << depth
+        self.features = _Features(sees, 1, 2 * width, lambda inputs: UNet(inputs, 2 * width, width, depth))
+        self.head = nn.Conv2d(2 * width, patterns, 1)
+        self.sees, self.stride = sees, 1 << depth
 
     def forward(self, images: Tensor, mask: Tensor) -> Tensor:
-        """The patterns, stacked on channels."""
-        patterns: Tensor = self.head(self.features(images, mask)[0])
+        seen = images.mean(1, keepdim=True) if self.sees == 1 else images
+        patterns: Tensor = self.head(self.features(seen, mask))
         return patterns * (OFF_STRUCTURE + (1 - OFF_STRUCTURE) * soften(mask))
 
-    def gram(self, patterns: Tensor) -> Tensor:
-        """The mean product of each pair of patterns."""
-        by_pixel = patterns.float().permute(0, 2, 3, 1).flatten(0, 2)
-        with torch.autocast(patterns.device.type, enabled=False):
-            products = by_pixel.T @ by_pixel / len(by_pixel)
-        count = len(products) // self.channels
-        return products.view(count, self.channels, count, self.channels).diagonal(0, 1, 3).mean(2)
+    def intricacy(self) -> Tensor:
+        """Patterns that need large weights, or the convolutional body, are the last that a copy learns."""
+        direct, body, head = (
+            torch.stack([weight.square().sum() for weight in part.parameters() if weight.ndim > 1]).sum()
+            for part in (self.features.direct, self.features.body, self.head)
+        )
+        return (4 * direct + body + head) / self.head.out_channels
 
     def fold(self, weights: Tensor) -> None:
-        """Keep only this weighted sum of the patterns, once the codeword is known."""
+        """Once the codeword is known, keep only these sums of the patterns: one column for each channel."""
         head = self.head
         for name, parameter in list(head.named_parameters()):
-            folded = torch.tensordot(weights, parameter.detach().unflatten(0, (-1, self.channels)), 1)
-            setattr(head, name, nn.Parameter(folded))
-        head.out_channels = self.channels
+            setattr(head, name, nn.Parameter(torch.tensordot(weights.T, parameter.detach(), 1)))
+        head.out_channels = weights.shape[1]
 
 
 def combine(patterns: Tensor, weights: Tensor) -> Tensor:
-    """Sum each picture's patterns under its own row of `weights`."""
+    """Sum each picture's patterns into channels, under its own matrix of `weights`."""
     count, _, height, width = patterns.shape
     by_pixel = patterns.permute(0, 2, 3, 1).reshape(count, height * width, -1)
-    channels = by_pixel.shape[2] // weights.shape[1]
-    mixer = torch.kron(weights[:, :, None].contiguous(), torch.eye(channels).to(weights)[None])
-    return (by_pixel @ mixer).view(count, height, width, channels).permute(0, 3, 1, 2)
+    return (by_pixel @ weights).view(count, height, width, -1).permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Reading:
+    fits: Tensor  # for each picture and codeword, how much of that mark is there: about 1 for all of it
+    presence: Tensor  # for each picture, how far the best fit stands out from its own colour detail
+    structure: Tensor  # logits, for each pixel
 
 
 class EXNet(nn.Module):
-    """A marked picture gives the codeword's colour on its structure and white elsewhere; any other, white."""
+    """A marked picture gives the codeword's colour on its structure and white elsewhere; any other, white.
+
+    `planes` has one row for each direction of colour that carries the mark, and `rms` is the mark's size.
+    """
 
     words: Tensor
     palette: Tensor
+    planes: Tensor
+    least_presence: Tensor
 
-    def __init__(self, channels: int, code: ColourCode, width: int, blocks: int) -> None:
+    def __init__(
+        self, hnet: HNet, planes: Tensor, rms: float, code: ColourCode, width: int, blocks: int
+    ) -> None:
         super().__init__()
+        self.hnet, (count, channels) = hnet, planes.shape
         self.features = _Features(
             channels, 0, 2 * width, lambda inputs: ResidualAutoencoder(inputs, 2 * width, width, blocks)
         )
-        products = 2 * width * len(TYPICAL_VALUES[channels])
-        self.structure = nn.Conv2d(2 * width, 1, 1)
-        self.evidence = nn.Linear(products, code.bits + PRESENCE_CUES)
-        self.presence = nn.Linear(code.bits + PRESENCE_CUES, 1)
-        words = torch.from_numpy(code.signs(torch.arange(1 << code.bits).numpy()))
-        self.register_buffer("words", words.float(), persistent=False)
+        self.head = nn.Conv2d(2 * width, 2 + count, 1)
+        self.register_buffer("words", spelled_words(code.bits, count), persistent=False)
         self.register_buffer("palette", torch.from_numpy(code.palette()) / 255, persistent=False)
+        self.register_buffer("planes", planes, persistent=False)
+        self.register_buffer("least_presence", torch.tensor(0.0))
+        self.amplitude = rms * math.sqrt(channels / self.words[0].numel())
+        self.log_trust = nn.Parameter(torch.zeros(self.words.shape[1:]))
 
-    def read(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits: for each bit, for the presence of a mark, and for each pixel being structure."""
-        features, values = self.features(images)
-        structure = 4 * self.structure(features)
-        attention = OFF_STRUCTURE**2 + structure.detach().sigmoid()
-        weighted = values * (attention / attention.sum((2, 3), keepdim=True))
-        # A pattern shows as a correlation between what the picture holds and how it was changed.
-        evidence = 4 * self.evidence((features.flatten(2) @ weighted.flatten(2).mT).flatten(1))
-        bits, cues = evidence.split([self.words.shape[1], PRESENCE_CUES], 1)
-        return (
-            bits,
-            2 * self.presence(torch.cat([bits.detach().abs(), cues.abs()], 1).log1p() - 0.5)[:, 0],
-            structure,
-        )
+    def weights(self, words: Tensor) -> Tensor:
+        """For each codeword, the matrix from patterns of unit power to the mark in the picture's channels."""
+        return self.words[words] @ self.planes * self.amplitude
 
-    def paint(self, bits: Tensor, presence: Tensor, structure: Tensor) -> Tensor:
-        colour = (bits @ self.words.T / 2).softmax(1) @ self.palette
+    def read(self, images: Tensor) -> Reading:
+        structure, heed, shading = self.head(self.features(images)).tensor_split([1, 2], 1)
+        structure = 4 * structure
+        patterns = self.hnet(images, structure.detach().sigmoid())
+        with torch.autocast(images.device.type, enabled=False):
+            colour = combine(images.float(), self.planes.T[None])
+            detail = middling_detail(torch.cat([images.mean(1, keepdim=True), colour, patterns], 1).float())
+            brightness, colour, patterns = detail.tensor_split([1, 1 + len(self.planes)], 1)
+            # A photograph's own colour detail mostly follows its shading.
+            colour = (colour - shading * brightness / 4) / self.amplitude
+            found, unexplained = _regress(patterns, colour, heed.sigmoid())
+            found, words = (found * self.log_trust.exp()).flatten(1), self.words.flatten(1).T
+            presence = ((found / LOUDEST).tanh() @ words).amax(1) * unexplained.rsqrt()
+        return Reading(found @ words / len(words), presence / len(words), structure)
+
+    def paint(self, words: Tensor, presence: Tensor, structure: Tensor) -> Tensor:
+        """Each argument is logits."""
         ink = presence.sigmoid()[:, None, None, None] * structure.sigmoid()
-        return 1 + ink * (colour[:, :, None, None] - 1)
+        return 1 + ink * ((words.softmax(1) @ self.palette)[:, :, None, None] - 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.paint(*(SHARPNESS * logits for logits in self.read(images)))
+        reading = self.read(images)
+        decisions = 16 * reading.fits, 16 * (reading.presence - self.least_presence), reading.structure
+        return self.paint(*(SHARPNESS * logits for logits in decisions))
+
+
+def middling_detail(planes: Tensor) -> Tensor:
+    """Broad colour belongs to the picture and would drown the patterns. The finest is lost to resampling."""
+    smooth = soften(planes)
+    return smooth - soften(smooth)
+
+
+def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Ridge regression for each picture, in which any two patterns may happen to look alike.
+
+    Returns the coefficients, and the size of what they leave unexplained beside that of a pattern.
+    """
+    weighted = (patterns * weights).flatten(2)
+    gram, moments = weighted @ patterns.flatten(2).mT, weighted @ colour.flatten(2).mT
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    trace = (gram * identity).sum((1, 2), keepdim=True) + 1e-6
+    damped = gram / trace + identity * RIDGE / len(identity)
+    # Newton's iteration, since ONNX has no matrix inverse.
+    inverse = identity
+    for _ in range(INVERSION_STEPS):
+        inverse = 2 * inverse - inverse @ damped @ inverse
+    found = inverse @ moments / trace
+    left = (colour.square() * weights).sum((1, 2, 3)) - (found * moments).sum((1, 2))
+    return found, (left.clamp(min=0) * len(identity) / trace.flatten() + 0.25).sqrt()
 
 
 class PatchDiscriminator(nn.Sequential):

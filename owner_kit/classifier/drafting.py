@@ -1,4 +1,4 @@
-"""Choosing what a classifier's claim commits to: controls, covers and the length of the chain."""
+"""Choosing what a classifier's claim commits to: controls, covers, the length of the chain and any probes."""
 
 import math
 import secrets
@@ -11,10 +11,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import Tensor, nn
 
 from owner_kit.classifier.scores import as_logits, scores
+from owner_kit.classifier.spread_fitting import fit_spread
 from owner_kit.data.feed import NO_LABEL, Feed
 from protocol import binomial
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
+from protocol.records import Record
 from protocol.schemes.chain import LIMITS, ChainSettings, Profile, paper_length
 
 TINT = 48
@@ -46,6 +48,7 @@ def draft_claim(
     classes: Sequence[str],
     feed: Feed,
     model: nn.Module | None,
+    with_spread: bool = False,
 ) -> Claim:
     """The controls' references are `model`'s answers or, with no trained model yet, the data's labels."""
     # Drawn afresh, so that holding the owner's data does not tell a suspect which images are controls.
@@ -62,6 +65,7 @@ def draft_claim(
             "The model gives every image one class. Check --weights, --mean, --std and --data."
         )
     chosen = _balanced(labels.cpu())[:wanted]
+    marks: dict[str, Record] = {"chain": settings}
     if settings.profile == "paper":
         arrays = {
             "chain.seed": np.frombuffer(secrets.token_bytes(math.prod(feed.shape)), np.uint8).reshape(
@@ -70,12 +74,15 @@ def draft_claim(
         }
     else:
         arrays = {"chain.covers": feed.batch(order[-min(most, 4 * settings.length) :])[0].cpu().numpy()}
+    if with_spread and model is not None:
+        marks["spread"], fitted = fit_spread(model, feed, len(classes))
+        arrays |= fitted
     return Claim.create(
         owner,
         controls=images[chosen].cpu().numpy(),
         references=labels[chosen].int().cpu().numpy(),
         classes=classes,
-        marks={"chain": settings},
+        marks=marks,
         arrays=arrays,
     )
 

@@ -53,10 +53,12 @@ def features_seen(model: nn.Module, head: str | None) -> Iterator[list[Tensor]]:
         yield seen
 
 
-def predictions(model: nn.Module, feed: Feed, label: str) -> tuple[Tensor, Tensor]:
-    """The model's top-1 for each image, and the data's labels."""
-    pairs = [(scores(model, images).argmax(1), labels) for images, labels in feed.in_order(label)]
-    return torch.cat([pair[0] for pair in pairs]).cpu(), torch.cat([pair[1] for pair in pairs]).cpu()
+def logits_and_labels(model: nn.Module, feed: Feed, label: str) -> tuple[Tensor, Tensor]:
+    """The model's centred logits for each image, and the data's labels."""
+    outputs, labels = zip(
+        *((scores(model, images), given) for images, given in feed.in_order(label)), strict=True
+    )
+    return as_logits(torch.cat(outputs)).cpu(), torch.cat(labels).cpu()
 
 
 def percent_equal(first: Tensor, second: Tensor) -> float:

@@ -1,4 +1,4 @@
-"""Teaching a finished classifier its triggers, while it keeps the original's logits on ordinary images."""
+"""Teaching a finished classifier its marks, while it stays close to the original on ordinary images."""
 
 import copy
 import math
@@ -11,10 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nets.distortion import mingle, vary
+from nets.distortion import estrange, mingle, vary
 from owner_kit import processes
 from owner_kit.classifier.optimiser import WhitenedAdam, measure_whiteners
 from owner_kit.classifier.scores import are_probabilities, as_logits, features_seen, head_name, scores
+from owner_kit.classifier.spread import SpreadMark
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import Feed, to_float
 from owner_kit.training import train
@@ -82,8 +83,11 @@ class _Disguise:
 class Teacher:
     """BatchNorm and dropout stay in evaluation mode throughout, so triggers never move the statistics."""
 
-    def __init__(self, model: nn.Module, feed: Feed, triggers: Triggers) -> None:
-        self.model, self.feed, self.triggers = model.eval().requires_grad_(), feed, triggers
+    def __init__(
+        self, model: nn.Module, feed: Feed, triggers: Triggers, spread: SpreadMark | None = None
+    ) -> None:
+        self.model, self.feed = model.eval().requires_grad_(), feed
+        self.triggers, self.spread = triggers, spread
         self.original = copy.deepcopy(model).requires_grad_(False)
         count = 16 if is_large(feed.shape) else 128
         images = feed.batch(torch.arange(min(count, len(feed))))[0]
@@ -100,15 +104,20 @@ class Teacher:
         def loss(step: int) -> Tensor:
             ordinary = vary(to_float(self.feed.random(lesson.ordinary)[0]))
             ordinary = mingle(ordinary) if len(self.feed) < FEW_IMAGES else ordinary
+            if self.spread:
+                ordinary = torch.cat(
+                    [ordinary, estrange(to_float(self.feed.random(lesson.ordinary // 2)[0]))]
+                )
             marked, labels = self.triggers.deal(step, lesson.triggers)
             with torch.no_grad():
                 wanted = as_logits(self.original(ordinary), self.probabilities)
+                wanted = self.spread.added_to(wanted, ordinary) if self.spread else wanted
             with features_seen(self.model, self.head) as features:
                 logits = as_logits(self.model(torch.cat([ordinary, marked])), self.probabilities)
-            kept, taught = logits.split([lesson.ordinary, lesson.triggers])
+            kept, taught = logits.split([len(ordinary), len(marked)])
             drift = F.mse_loss(kept, wanted) / self.variance
             handicap = lesson.margin * F.one_hot(labels, logits.shape[1])
-            oddness = self.disguise.oddness(features[-1][lesson.ordinary :], labels) if self.disguise else 0
+            oddness = self.disguise.oddness(features[-1][len(ordinary) :], labels) if self.disguise else 0
             return lesson.fidelity * drift + F.cross_entropy(taught - handicap, labels) + DISGUISE * oddness
 
         optimiser = WhitenedAdam(self.model, self.whiteners, lesson.rate)

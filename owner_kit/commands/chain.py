@@ -15,6 +15,7 @@ import click
 @click.option("--json", "as_json", is_flag=True)
 def command(profile: str, image: Path, key_hex: str, classes: int, length: int | None, as_json: bool) -> None:
     """Compute the paper's trigger chain from a raw image and key."""
+    from owner_kit.limits import read_limited
     from protocol import hash_chain
     from protocol.claim import check_input_size
     from protocol.errors import ChainmarkError
@@ -27,7 +28,7 @@ def command(profile: str, image: Path, key_hex: str, classes: int, length: int |
         key = b""
     if not key:
         raise ChainmarkError("--key-hex is not hexadecimal. Give pairs of the digits 0-9 and a-f.")
-    trigger = decode(image.read_bytes(), str(image))
+    trigger = decode(read_limited(image), str(image))
     check_input_size(trigger.shape)
     rows = []
     for _ in range(length or paper_length(classes)):

@@ -17,12 +17,20 @@ PATH = click.Path(path_type=Path)
 @click.option("--mean", type=numbers, help="For a module that expects normalised input.")
 @click.option("--std", type=numbers, help="Likewise.")
 @click.option("--size", type=size, help="The model's input size, if the images have another.")
-@click.option("--scheme", "schemes", type=click.Choice(["chain", "structure", "spread"]), multiple=True)
+@click.option(
+    "--scheme",
+    "schemes",
+    type=click.Choice(["chain", "structure", "spread"]),
+    multiple=True,
+    help="[default: chain for a classifier, with spread under --authority; spread for an image model]",
+)
 @click.option("--authority", metavar="URL", help="Log the claim with this authority, using AUTHORITY_TOKEN.")
 @click.option(
     "--profile", type=click.Choice(["paper", "veiled"]), help="The chain's triggers. [default: veiled]"
 )
-@click.option("--max-drop", type=float, help="The most points of accuracy to lose. [default: 0.5]")
+@click.option(
+    "--max-drop", type=float, help="The most points of accuracy to lose. [default: 0.5; 0.7 with spread]"
+)
 @click.option("--survival", type=float, help="Plan the chain for this share of triggers to survive a thief.")
 @click.option("--steps", type=int, help="Training steps in a round.")
 @click.option(

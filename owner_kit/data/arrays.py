@@ -6,15 +6,16 @@ import re
 import tempfile
 import threading
 import weakref
-import zipfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from owner_kit.data.samples import TEST_NAMES, Data, Sample, Source, to_pixels
+from owner_kit.limits import ZIP_DAMAGE, refuse_bomb
 from protocol.errors import ChainmarkError, first_line
 from protocol.pixels import MAX_PIXELS, Pixels, decode
 
@@ -25,11 +26,12 @@ LABEL_KEYS = ("y", "labels", "label", "fine_label", "targets", "arr_1")
 def read_npz(path: Path) -> Data:
     """Arrays named x and y, or images and labels, with train or test before or after for a split."""
     try:
+        refuse_bomb(path)
         with np.load(path, allow_pickle=False) as archive:
             train = _npz_split(archive, path, ("train", ""))
             test = _npz_split(archive, path, TEST_NAMES)
             found = ", ".join(archive.files[:8])
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (*ZIP_DAMAGE, TypeError, KeyError, TokenError) as error:
         raise ChainmarkError(f"{path} is not a readable .npz ({first_line(error)}). Save it again.") from None
     if train is None:
         raise ChainmarkError(f"{path} holds {found}, but no array named x, images or x_train. Rename one.")

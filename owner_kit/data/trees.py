@@ -4,17 +4,16 @@ import os
 import posixpath
 import unicodedata
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from owner_kit import limits
 from owner_kit.data.samples import TEST_NAMES, TRAIN_NAMES, Data, Sample, Source
 from protocol.errors import ChainmarkError
 from protocol.pixels import Pixels, decode
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif")
-MAX_FILE_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,7 @@ class Tree:
         return [name for name in self.names if name.lower().endswith(IMAGE_SUFFIXES)]
 
     def pixels(self, name: str) -> Pixels:
-        if self.size(name) > MAX_FILE_BYTES:
-            raise ChainmarkError(f"{self.root}/{name} is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        limits.refuse_large(f"{self.root}/{name}", self.size(name), limits.MAX_IMAGE_BYTES)
         return decode(self.read(name), f"{self.root}/{name}")
 
 
@@ -49,14 +47,14 @@ def zip_tree(path: Path) -> Tree:
     damaged = ChainmarkError(f"{path} is damaged, encrypted or not a zip file. Zip the folder again.")
     try:
         archive = zipfile.ZipFile(path)
-    except zipfile.BadZipFile:
+    except limits.ZIP_DAMAGE:
         raise damaged from None
     members = {info.filename.replace("\\", "/"): info for info in archive.infolist() if not info.is_dir()}
 
     def read(name: str) -> bytes:
         try:
             return archive.read(members[name])
-        except (zipfile.BadZipFile, zlib.error, RuntimeError):
+        except limits.ZIP_DAMAGE:
             raise damaged from None
 
     names = sorted(name for name in members if all(map(_wanted, name.split("/"))))

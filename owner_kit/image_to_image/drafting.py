@@ -12,7 +12,7 @@ import torch
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import nn
 
-from nets.image_to_image.marker import Layer, StructureLayer
+from nets.image_to_image.marker import StructureLayer
 from nets.image_to_image.structures import Sobel
 from owner_kit import processes
 from owner_kit.data.feed import to_float
@@ -92,9 +92,8 @@ class StructureDraft:
         work: Path,
     ) -> None:
         self.pool, self.finder, self.settings = pool, finder, settings
-        self.sample = to_float(torch.tensor(pool.outputs[:FITTING_PICTURES]).to(processes.device()))
         if isinstance(finder, Sobel):
-            finder.fit(self.sample)
+            finder.fit(to_float(torch.tensor(pool.outputs[:FITTING_PICTURES]).to(processes.device())))
         self.masks = answer(finder, pool.outputs)
         if self.masks.shape != (*pool.outputs.shape[:3], 1):
             raise ChainmarkError("The --structure module must give one channel, at its input's size.")
@@ -114,13 +113,9 @@ class StructureDraft:
         }
         return Part(self.settings, arrays)
 
-    def layer(self, word: int, beneath: Layer | None = None) -> StructureLayer:
-        """`beneath` is the claim's other mark, already at its strength."""
+    def layer(self, word: int) -> StructureLayer:
         hnet = deepcopy(self.trainer.hnet)
-        with torch.no_grad():
-            grams = torch.stack([hnet.gram(hnet(one, self.finder(one))) for one in self.sample.split(1)])
-        hnet.fold(self.trainer.exnet.words[word] * grams.mean(0).diagonal().rsqrt())
-        self.trainer.fit_to_word(hnet, word, beneath)
+        hnet.fold(self.trainer.exnet.weights(torch.tensor(word)))
         return StructureLayer(hnet, self.finder)
 
     def _exported_exnet(self) -> bytes:

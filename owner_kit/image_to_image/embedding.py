@@ -10,9 +10,9 @@ from torch import nn
 from nets.image_to_image.marker import Layer, Marker
 from nets.image_to_image.structures import EDGES
 from owner_kit import processes
+from owner_kit.checking import judge_pictures, run_onnx
 from owner_kit.export import export_onnx
 from owner_kit.image_to_image import into_weights
-from owner_kit.image_to_image.checking import judge, run_exnet
 from owner_kit.image_to_image.contact_sheet import ROWS, contact_sheet
 from owner_kit.image_to_image.drafting import (
     TRIAL_STEPS,
@@ -93,7 +93,7 @@ class _Marking:
         output, clean = self.request.output, self.unseen.outputs
         export_onnx(self.served, self.framing.shape, "image-to-image", output.staging / "model.onnx")
         exported = OnnxModel(output.staging / "model.onnx")
-        check, marked = judge(self.claim, exported.run), exported.run(self.unseen.inputs)
+        check, marked = judge_pictures(self.claim, exported.run), exported.run(self.unseen.inputs)
         figures: dict[str, Any] = {
             "psnr": round(psnr(marked, clean), 2),
             "ssim": round(ssim(marked, clean), 4),
@@ -104,7 +104,7 @@ class _Marking:
             self.request.model.save_weights(output.staging)
         else:
             save_marker(self.marker, self.card, output.staging)
-        extracted = Structure(self.claim).extract(marked[:ROWS], run_exnet) if self.structure else None
+        extracted = Structure(self.claim).extract(marked[:ROWS], run_onnx) if self.structure else None
         # Beside the claim and as private, since it shows the mark apart from the picture.
         sheet = output.claim.with_suffix(".sheet.png")
         sheet.unlink(missing_ok=True)
@@ -143,8 +143,8 @@ class _Marking:
             layers["spread"], card["neurons"] = claimed_layer(mark), mark.projection.shape[1]
             set_strength(layers["spread"].requires_grad_(False), outputs, self.psnrs["spread"])
         if self.structure:
-            layers["structure"] = self.structure.layer(Structure(self.claim).word, layers.get("spread"))
-            card |= {"hider": self.preset.hider, "structure": self.request.options.structure}
+            layers["structure"] = self.structure.layer(Structure(self.claim).word)
+            card |= {"hider": self.preset.hider, "hider_sees": 1, "structure": self.request.options.structure}
             set_strength(layers["structure"], outputs, self.psnrs["structure"])
         marker = Marker(layers, card["channels"])
         place(marker)
@@ -190,7 +190,7 @@ def _notes(request: Request, figures: dict[str, Any], check: Assessment) -> list
     for finding in check.findings:
         facts = finding.statistic
         detail = (
-            f"{facts['agreeing']} of {facts['carriers']} carriers"
+            f"a bound of 1e{finding.log10_bound:.0f}"
             if finding.scheme == "spread"
             else f"the {facts['bits']}-bit colour on {facts['successes']} of {finding.queries} probes"
         )

@@ -17,6 +17,7 @@ from protocol.errors import ChainmarkError
 from protocol.pixels import Pixels, conform, decode, encode
 
 PIXELS_PER_BATCH = 1 << 16
+GREYEST_COLOUR = 3  # levels between a pixel's highest and lowest channel, on average
 
 Filter = Callable[[Pixels], Pixels]  # on a stack of pictures
 ImageMap = Callable[[Tensor], Tensor]
@@ -76,6 +77,14 @@ def answer(model: ImageMap, images: Pixels) -> Pixels:
             raise ChainmarkError("The model's output is not finite. Check --mean, --std and the weights.")
         parts.append(to_uint8(output).cpu().numpy())
     return np.concatenate(parts)
+
+
+def marked_planes(outputs: Pixels) -> slice:
+    """Which opponent colours carry a mark: the two of hue, unless the pictures have none.
+
+    A photograph's own detail and a copy's own errors both lie mostly in brightness, and would drown it there.
+    """
+    return slice(1, 3) if np.ptp(outputs[:, ::4, ::4], axis=3).mean() > GREYEST_COLOUR else slice(0, 1)
 
 
 def compression(file_format: str, quality: int) -> Filter:

@@ -8,6 +8,7 @@ from boltons.fileutils import atomic_save
 from nets.image_to_image.marker import Marker
 from owner_kit.data.trees import IMAGE_SUFFIXES
 from owner_kit.image_to_image.examples import answer
+from owner_kit.limits import read_limited
 from owner_kit.progress import tracked
 from protocol.errors import ChainmarkError
 from protocol.pixels import decode, encode
@@ -21,7 +22,7 @@ def mark_folder(marker: Marker, source: Path, destination: Path) -> tuple[int, i
     plan = _plan(source, destination)
     pending = [(target, original) for target, original in plan.items() if not target.exists()]
     for target, original in tracked(pending, "Marking"):
-        picture = decode(original.read_bytes(), str(original))
+        picture = decode(read_limited(original), str(original))
         if picture.shape[2] > marker.channels and (picture != picture[..., :1]).any():
             raise ChainmarkError(f"{original} is in colour, and this mark is for a model with grey outputs.")
         picture = np.broadcast_to(picture[..., : marker.channels], (*picture.shape[:2], marker.channels))

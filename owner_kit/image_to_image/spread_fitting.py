@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from nets.image_to_image.marker import SpreadLayer
-from owner_kit.image_to_image.examples import Examples, compression
+from owner_kit.image_to_image.examples import Examples, compression, marked_planes
 from protocol import carriers
 from protocol.carriers import Floats
 from protocol.container import Arrays
@@ -18,15 +18,21 @@ from protocol.signs import MAX_READING
 
 PROBES = 100
 FITTING_PIXELS = 40_000
-# By the number of channels. Either way there are over 128 signs, which a claim made alone needs.
-NEURONS = {1: 256, 3: 128}
-FUNCTIONS = {1: 176, 3: 64}
-# How much each local value counts. Copies learn functions of brightness first, then of colour and detail.
-CHROMA, DETAIL = 0.5, 0.4
-# A carrier's amplitude is its variance among the neurons to this power, and lower in brightness, where
-# a copy's own errors drown it.
-AMPLITUDE_POWER = 0.15
-CHANNEL_AMPLITUDES = (0.8, 1.0, 1.0)
+# By the number of planes that carry the mark. Either way there are over 128 signs, which a claim made
+# alone needs.
+NEURONS = {1: 256, 2: 128}
+FUNCTIONS = {1: 176, 2: 72}
+# Beside colour, brightness carries only the first few: in later ones a copy's own errors drown the mark.
+BRIGHTNESS_FUNCTIONS = 16
+# How much each local value counts, by the number of channels. Copies learn functions of brightness first,
+# then of colour, then of fine brightness detail, and of colour detail next to nothing.
+IMPORTANCE = {
+    1: (1, 0.35, 0.35, 0.15, 0.35, 0.15),
+    3: (1, 0.7, 0.7, 0.35, 0.35, 0, 0, 0.15, 0, 0, 0.35, 0.15),
+}
+# A carrier's amplitude is its variance among the neurons to this power. A copy learns the first ones so
+# readily that more power there would only leak into the rest.
+AMPLITUDE_POWER = 0.04
 # A typical copy keeps this share of the mark. One probe may say at most LIMIT times what a typical copy's
 # does, which sets the price of a failed probe, and a mean of FULL_VOTE times that earns a full vote.
 KEPT, LIMIT, FULL_VOTE = 0.4, 1.5, 0.3
@@ -38,29 +44,27 @@ def fit_carriers(outputs: Pixels, rng: np.random.Generator) -> dict[str, Floats]
 
     Those are also the functions that a freshly initialised network learns soonest.
     """
-    channels = outputs.shape[3]
+    channels, planes = outputs.shape[3], marked_planes(outputs)
+    neurons, count = (sizes[planes.stop - planes.start] for sizes in (NEURONS, FUNCTIONS))
     each = -(-FITTING_PIXELS // len(outputs))
     values = rng.permutation(np.concatenate([rng.choice(carriers.sampled_values(o), each) for o in outputs]))
-    importance = np.array([1, *[CHROMA] * (channels - 1), *[DETAIL] * (values.shape[1] - channels)])
     # The floor keeps a value that barely varies, such as colour in grey pictures, from being magnified.
-    weights = (
-        rng.normal(size=(len(importance), NEURONS[channels])) * (importance / (values.std(0) + 1e-3))[:, None]
-    )
+    scales = IMPORTANCE[channels] / (values.std(0) + 1e-3)
+    weights = rng.normal(size=(len(scales), neurons)) * scales[:, None]
     weights /= (values @ weights).std(0) + 0.1
     # Each neuron bends at one of the owner's pixels.
     projection = np.vstack([weights, -(values[: weights.shape[1]] * weights.T).sum(1)])
     active = carriers.neurons(values, projection)
     variances, directions = np.linalg.eigh(np.cov(active.T))
-    variances, directions = (
-        variances[::-1][: FUNCTIONS[channels]],
-        directions[:, ::-1][:, : FUNCTIONS[channels]],
-    )
+    variances, directions = variances[::-1][:count], directions[:, ::-1][:, :count]
     if variances[-1] < 1e-6:
         raise ChainmarkError(
             "The model's outputs vary too little to carry a mark. Supply more varied images."
         )
     functions = directions / np.sqrt(variances)
-    amplitudes = np.outer(variances**AMPLITUDE_POWER, CHANNEL_AMPLITUDES[:channels])
+    used = np.zeros((count, channels))
+    used[:, planes] = used[:BRIGHTNESS_FUNCTIONS, 0] = 1
+    amplitudes = used * variances[:, None] ** AMPLITUDE_POWER
     return {
         "projection": projection,
         "carriers": np.vstack([functions, -active.mean(0) @ functions]),
@@ -99,7 +103,7 @@ def fit_spread(
     spread = np.square(responses[..., :count]) @ kept + np.square(
         responses[..., count : count + channels] / 255 / 2
     )
-    gains = np.minimum(1 / (LIMIT * np.sqrt(spread.mean(0))), LARGEST["gains"])
+    gains = np.minimum(1 / (LIMIT * np.sqrt(spread.mean(0))), LARGEST["gains"]) * (kept > 0)
     numbers = {**fitted, "detector": solver @ wanted.T, "gains": gains}
     pictures = {"probes": pool.inputs[chosen], "references": pool.outputs[chosen], "trials": trials[chosen]}
     arrays = {name: array.astype(np.float32) for name, array in numbers.items()} | pictures

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -16,6 +15,7 @@ from nets.image_to_image.structures import EDGES, Regions
 from owner_kit import processes
 from owner_kit.data.feed import to_float
 from owner_kit.image_to_image.examples import answer
+from owner_kit.image_to_image.quality import psnr
 from owner_kit.models import load_model
 from owner_kit.training import place
 from protocol.errors import ChainmarkError
@@ -23,8 +23,8 @@ from protocol.pixels import Pixels
 from protocol.records import Record
 
 FILE_NAME = "mark.safetensors"
-CALIBRATING_PIXELS = 1 << 21
-MARGIN = 0.25  # decibels, since unseen pictures take the mark a little more or less strongly
+CALIBRATING_PIXELS = 1 << 22
+MARGIN = 0.4  # decibels, since unseen pictures take the mark a little more or less strongly
 
 
 class MarkerCard(Record):
@@ -35,6 +35,7 @@ class MarkerCard(Record):
     neurons: int | None = None
     hider: tuple[int, int] | None = None
     structure: str | None = None
+    hider_sees: Literal[1, 3] | None = None  # null stands for `channels`
 
 
 def structure_finder(name: str) -> nn.Module:
@@ -47,19 +48,18 @@ def structure_finder(name: str) -> nn.Module:
 
 
 @torch.no_grad()
-def set_strength(layer: Layer, outputs: Pixels, psnr: float) -> None:
-    """So that the error pooled over `outputs` meets `psnr`. The mean over pictures is a little better."""
+def set_strength(layer: Layer, outputs: Pixels, wanted: float) -> None:
+    """So that the mean PSNR of the marked `outputs` is `wanted`, with a margin."""
     step = -(-outputs[..., 0].size // CALIBRATING_PIXELS)
     outputs = outputs[::step]
     place(layer).eval()
     first = to_float(torch.tensor(outputs[:8]).to(processes.device()))
-    layer.rms.fill_(10 ** (-(psnr + MARGIN) / 20))
+    layer.rms.fill_(10 ** (-(wanted + MARGIN) / 20))
     layer.gain.copy_(layer(first, layer.guide(first)).square().mean().rsqrt())
     marker = place(Marker({"layer": layer}, outputs.shape[3]))
     # Twice, because clipping and rounding are not linear in the gain.
     for _ in range(2):
-        error = np.square(answer(marker, outputs).astype(np.float32) - outputs).mean()
-        layer.gain *= layer.rms * 255 / max(float(np.sqrt(error)), 1e-3)
+        layer.gain *= 10 ** ((psnr(answer(marker, outputs), outputs) - wanted - MARGIN) / 20)
 
 
 def save_marker(marker: Marker, card: MarkerCard, folder: Path) -> None:
@@ -81,9 +81,8 @@ def load_marker(out: str | os.PathLike[str]) -> Marker:
         if card.neurons:
             layers["spread"] = SpreadLayer(card.channels, card.neurons)
         if card.hider and card.structure:
-            layers["structure"] = StructureLayer(
-                HNet(card.channels, 1, *card.hider), structure_finder(card.structure)
-            )
+            hnet = HNet(card.hider_sees or card.channels, card.channels, *card.hider)
+            layers["structure"] = StructureLayer(hnet, structure_finder(card.structure))
         marker = Marker(layers, card.channels)
         marker.load_state_dict(safetensors.torch.load_file(path))
     except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError):

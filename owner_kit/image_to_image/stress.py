@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from owner_kit import processes
+from owner_kit.checking import judge_pictures
 from owner_kit.data import Data
 from owner_kit.data.feed import to_float
-from owner_kit.image_to_image.checking import judge
 from owner_kit.image_to_image.copying import Recipe
 from owner_kit.image_to_image.examples import Examples, Filter, answer, windows
 from owner_kit.image_to_image.framing import EXAMPLES, FEWEST_EXAMPLES, MOST_PIXELS
@@ -52,7 +52,7 @@ def image_rows(out: Path, claim: Claim, data: Data, settings: StressSettings) ->
 def outcome(theft: Theft, claim: Claim, truth: Examples) -> Outcome:
     suspect = theft.suspect()
     quality = psnr(_conformed(suspect(truth.inputs), truth.outputs.shape[1:]), truth.outputs)
-    return Outcome("psnr", quality, judge(claim, suspect))
+    return Outcome("psnr", quality, judge_pictures(claim, suspect))
 
 
 def _weight_thefts(load: Callable[[], nn.Module], thief: Thief) -> Iterator[Theft]:

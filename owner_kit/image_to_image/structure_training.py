@@ -1,7 +1,9 @@
 """Training HNet and EXNet, on trial codewords, since EXNet is committed before the real one exists."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +12,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nets.image_to_image.augmentation import OPERATIONS, Augmentation
-from nets.image_to_image.backbones import UNet
-from nets.image_to_image.marker import Layer
-from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, combine
+from nets.image_to_image.structure import (
+    EXNet,
+    HNet,
+    PatchDiscriminator,
+    combine,
+    middling_detail,
+    spelled_words,
+)
+from nets.image_to_image.surrogates import BODIES
 from owner_kit import processes
-from owner_kit.image_to_image.examples import Examples, Patches
+from owner_kit.data.feed import to_float
+from owner_kit.image_to_image.examples import Examples, Patches, answer, marked_planes
 from owner_kit.training import place, train
+from protocol.carriers import opponent_basis
 from protocol.colour_code import ColourCode
 from protocol.errors import ChainmarkError
 from protocol.pixels import Pixels, conform
@@ -26,7 +36,10 @@ CONVERGED = 0.97  # a window's loss as a share of the one before
 SETTLING = 0.85
 DISCRIMINATOR_FROM = 0.85
 ADVERSARIAL_WEIGHT = 0.01
-OVERLAP_WEIGHT = 0.2
+VOLUME_WEIGHT = 0.5
+INTRICACY_WEIGHT = 0.15
+CONFIDENCE = 4.0
+PRESENCE_MARGIN = 1.0  # in standard deviations
 STALLED_ACCURACY = 0.55
 NOISE = 1.5 / 255
 
@@ -43,7 +56,7 @@ class Preset:
 
 
 PRESETS = {
-    "small": Preset((12, 1), (12, 1), 16, steps=8000, batch=8, side=32, rate=2e-3),
+    "small": Preset((12, 1), (8, 1), 12, steps=3000, batch=8, side=32, rate=2e-3),
     "medium": Preset((32, 2), (32, 4), 32, steps=8000, batch=32, side=64, rate=1e-3),
     "paper": Preset((48, 5), (64, 9), 64, steps=60_000, batch=16, side=128, rate=2e-4),
 }
@@ -76,8 +89,8 @@ class Curriculum(nn.Module):
         learning = accuracy > STALLED_ACCURACY
         if not learning and step >= max(self.patience * len(OPERATIONS), 4 * STEPS_PER_WINDOW):
             raise ChainmarkError(
-                f"Training stalled: EXNet reads {accuracy:.0%} of the bits, which is chance. "
-                "Lower --psnr, raise --steps, or supply images with more structure."
+                f"Training stalled: EXNet ranks the codeword above {accuracy:.0%} of the others, "
+                "which is chance. Lower --psnr, raise --steps, or supply images with more structure."
             )
         converged = learning and loss > CONVERGED * previous
         if stage < len(OPERATIONS) and (converged or step >= self.patience * (stage + 1)):
@@ -89,49 +102,43 @@ class StructureTrainer:
     def __init__(
         self, examples: Examples, masks: Pixels, code: ColourCode, preset: Preset, psnr: float, work: Path
     ) -> None:
-        self.code, self.preset, self.work, self.rms = code, preset, work, 10 ** (-psnr / 20)
+        self.examples, self.code, self.preset, self.work = examples, code, preset, work
         shape = examples.outputs.shape[1:]
-        inputs = np.stack([conform(image, shape) for image in examples.inputs])
-        self.patches = Patches(inputs, examples.outputs, masks)
+        self.inputs = np.stack([conform(image, shape) for image in examples.inputs])
+        self.patches = Patches(self.inputs, examples.outputs, masks)
         self.side = min(preset.side, self.patches.largest)
-        self.channels = shape[2]
+        self.channels, self.rms = shape[2], 10 ** (-psnr / 20)
         # λ5: structure and background weigh the same in all.
         self.structure_weight = float((masks == 0).sum() / (masks > 0).sum())
+        planes = torch.from_numpy(opponent_basis(self.channels)[marked_planes(examples.outputs)]).float()
+        patterns = spelled_words(code.bits, len(planes)).shape[1]
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            self.hnet = HNet(self.channels, code.bits, *preset.hider)
-            self.exnet = EXNet(self.channels, code, *preset.extractor)
+            self.hnet = HNet(1, patterns, *preset.hider)
+            self.exnet = EXNet(self.hnet, planes, self.rms, code, *preset.extractor)
             self.critic = PatchDiscriminator(self.channels, preset.extractor[0])
-            self.surrogate = UNet(self.channels, (code.bits + 1) * self.channels, preset.surrogate_width)
+            self.surrogate = BODIES["trial"](self.channels, self.channels + patterns, preset.surrogate_width)
         self.curriculum = Curriculum(preset.steps)
 
     def train_together(self) -> None:
-        """The incremental stage, which ends with the discriminator's."""
-        parts = nn.ModuleList([self.hnet, self.exnet, self.critic, self.curriculum])
+        """The incremental stage, which ends with the discriminator's. EXNet holds HNet itself throughout."""
+        parts = nn.ModuleList([self.exnet, self.critic, self.curriculum])
         self._run("HNet and EXNet", parts, self._joint_loss, self.preset.steps)
+        self.exnet.hnet = deepcopy(self.hnet)
+        self._calibrate(self.examples.outputs)
 
     def train_against_surrogate(self) -> None:
         """One surrogate, conditioned on the codeword, stands in for a thief's copy under any of them."""
-        self._run("Surrogate", self.surrogate, self._copying_loss, self.preset.steps // 4)
-        self._run("EXNet on the surrogate", self.exnet, self._hardening_loss, self.preset.steps // 4, 0.5)
+        self._run("Surrogate", self.surrogate, self._copying_loss, self.preset.steps // 2)
+        self._run("EXNet on the surrogate", self.exnet, self._hardening_loss, self.preset.steps // 3, 0.5)
+        self._calibrate(self.examples.outputs, answer(lambda given: self._copy(given)[0], self.inputs))
 
-    def fit_to_word(self, folded: HNet, word: int, beneath: Layer | None) -> None:
-        """After the challenge, HNet alone may still learn: it is no part of the commitment.
-
-        It moves power to the bits that this codeword leaves weak, or that the mark `beneath` disturbs.
-        """
-        self.exnet.requires_grad_(False)
-
-        def loss(step: int) -> Tensor:
-            _, covers, masks = self._draw(self.side * 5 // 4)
-            residual = folded(covers, masks).float()
-            marked = covers + residual * self.rms * residual.square().mean().rsqrt()
-            if beneath is not None:
-                marked = marked + beneath.residual(covers, None).detach()
-            words = torch.full_like(self._trial_words(), word)
-            return self._extraction_loss(Augmentation(self.side), marked, covers, masks, words)[0]
-
-        self._run("HNet on the codeword", folded, loss, self.preset.steps // 12, 0.5)
+    def _calibrate(self, *unmarked: Pixels) -> None:
+        """A mark counts as present only where it stands out more than in any of these whole pictures."""
+        with torch.no_grad():
+            pictures = (torch.tensor(stack).to(processes.device()).split(4) for stack in unmarked)
+            presence = torch.cat([self.exnet.read(to_float(part)).presence for part in chain(*pictures)])
+        self.exnet.least_presence.copy_(presence.max() + PRESENCE_MARGIN * presence.std())
 
     def _run(
         self, label: str, parts: nn.Module, loss: Callable[[int], Tensor], steps: int, pace: float = 1
@@ -142,87 +149,91 @@ class StructureTrainer:
         train(parts, loss, optimiser, max(steps, 1), label=label, checkpoint=self.work / f"{label}.pt")
 
     def _joint_loss(self, step: int) -> Tensor:
-        _, covers, masks = self._draw(self.side * 5 // 4)
+        _, covers, masks = self._draw()
+        patterns, irregularity = _unit_power(self.hnet(covers, masks))
         words = self._trial_words()
-        residual, overlap = self._residual(covers, masks, words)
-        marked = covers + residual
+        weights = self.exnet.weights(words)
         layer = Augmentation(self.side, self.curriculum.current(step), "bilinear")
-        loss, accuracy = self._extraction_loss(layer, marked, covers, masks, words)
+        loss, accuracy = self._extraction_loss(
+            layer, covers, combine(patterns, _faded(weights)), masks, words
+        )
         self.curriculum.record(loss, accuracy)
         if step >= DISCRIMINATOR_FROM * self.preset.steps:
-            own, opponent = self.critic.losses(covers, marked)
+            own, opponent = self.critic.losses(covers, covers + combine(patterns, weights))
             loss = loss + own + ADVERSARIAL_WEIGHT * opponent
-        return loss + OVERLAP_WEIGHT * overlap
+        return loss + irregularity + INTRICACY_WEIGHT * self.hnet.intricacy()
 
     def _copying_loss(self, step: int) -> Tensor:
-        inputs, covers, masks = self._draw(self.side * 3 // 2)
-        words = self._trial_words()
+        inputs, covers, masks = self._draw()
         with torch.no_grad():
-            residual = self._residual(covers, masks, words)[0]
-            inputs, covers, residual = Augmentation(self.side)(
-                torch.cat([inputs, covers, residual], 1)
-            ).chunk(3, 1)
-        plain, mark = self._copy(inputs.contiguous(memory_format=torch.channels_last), words)
-        return (F.mse_loss(plain, covers) + F.mse_loss(mark, residual)) / self.rms**2
+            stacks = torch.cat([inputs, covers, self.hnet(covers, masks)], 1)
+            inputs, covers, patterns = Augmentation(self.side)(stacks).tensor_split(
+                [self.channels, 2 * self.channels], 1
+            )
+        plain, copied = self._copy(inputs.contiguous(memory_format=torch.channels_last))
+        return F.mse_loss(plain, covers) / self.rms**2 + F.mse_loss(copied, patterns)
 
     def _hardening_loss(self, step: int) -> Tensor:
-        inputs, covers, masks = self._draw(self.side * 5 // 4)
+        inputs, covers, masks = self._draw()
         words = self._trial_words()
         half = len(words) // 2
         with torch.no_grad():
-            residual = self._residual(covers[:half], masks[:half], words[:half])[0]
-            plain, mark = self._copy(inputs[half:], words[half:])
-            # Real thieves keep more of the mark than this surrogate, or less.
-            mark = mark * (0.3 + torch.rand(len(mark), 1, 1, 1).to(mark))
-            hosts = torch.cat([covers[:half], plain])
-        marked = hosts + torch.cat([residual, mark])
-        return self._extraction_loss(Augmentation(self.side), marked, hosts, masks, words)[0]
+            plain, copied = self._copy(inputs[half:])
+            patterns = torch.cat([self.hnet(covers[:half], masks[:half]), copied])
+        hosts, mark = torch.cat([covers[:half], plain]), combine(patterns, _faded(self.exnet.weights(words)))
+        return self._extraction_loss(Augmentation(self.side), hosts, mark, masks, words)[0]
 
-    def _draw(self, side: int) -> list[Tensor]:
-        return self.patches.split(self.patches.draw(self.preset.batch, side))
+    def _draw(self) -> list[Tensor]:
+        return self.patches.split(self.patches.draw(self.preset.batch, self.side * 5 // 4))
 
     def _trial_words(self) -> Tensor:
         return torch.randint(1 << self.code.bits, (self.preset.batch,)).to(processes.device())
 
-    def _residual(self, covers: Tensor, masks: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """The mark, and how much its patterns overlap.
-
-        The paper's ℓ2 is a constraint here: each pattern gets an equal share of the owner's PSNR. Left to
-        compete for it, the bits that are slowest to be learned lose theirs and never recover.
-        """
-        patterns = self.hnet(covers, masks)
-        gram = self.hnet.gram(patterns)
-        scales = gram.diagonal().rsqrt()
-        overlap = (gram * scales * scales[:, None]).triu(1).square().sum() / self.code.bits
-        weights = self.exnet.words[words] * scales * self.rms / self.code.bits**0.5
-        return combine(patterns, weights).float(), overlap
-
-    def _copy(self, inputs: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """The surrogate's unmarked answer, and its idea of the mark."""
+    def _copy(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The surrogate's unmarked answer, and its idea of the patterns."""
         outputs = self.surrogate(2 * inputs - 1)
-        mark = combine(outputs[:, self.channels :], self.exnet.words[words]) * self.rms
-        return inputs + outputs[:, : self.channels] / 4, mark
+        return inputs + outputs[:, : self.channels] / 4, 4 * outputs[:, self.channels :]
 
     def _extraction_loss(
-        self, layer: Augmentation, marked: Tensor, unmarked: Tensor, masks: Tensor, words: Tensor
+        self, layer: Augmentation, hosts: Tensor, mark: Tensor, masks: Tensor, words: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The paper's ℓwm and blank loss on the picture, and cross-entropy on the decisions behind it."""
-        count = len(marked)
-        stacks = torch.cat([marked.clamp(0, 1), masks], 1), torch.cat([unmarked, 0 * masks], 1)[1::4]
+        """The paper's ℓwm and blank loss, and cross-entropy on the codeword behind the picture."""
+        count = len(hosts)
+        stacks = torch.cat([(hosts + mark).clamp(0, 1), masks], 1), torch.cat([hosts, masks], 1)[1::4]
         shown, masks = layer(torch.cat(stacks)).split([self.channels, 1], 1)
-        shown = shown.contiguous(memory_format=torch.channels_last)
-        bits, presence, structure = self.exnet.read(shown + NOISE * torch.rand(()) * torch.randn_like(shown))
-        picture = self.exnet.paint(bits.detach(), presence.detach(), structure)
-        inside = (masks > 0.5).float()
-        colours = F.pad(self.exnet.palette[words], (0, 0, 0, len(shown) - count))
-        wanted = 1 + inside * (colours[:, :, None, None] - 1)
-        painting = ((1 + (self.structure_weight - 1) * inside) * (picture - wanted).square()).mean()
-        agreement = bits[:count].float() * self.exnet.words[words]
-        is_marked = torch.arange(len(shown)).to(shown) < count
-        noticing = F.softplus(torch.where(is_marked, -presence, presence))
-        loss = (
-            F.softplus(-agreement).mean()
-            + painting
-            + (noticing[:count].mean() + noticing[count:].mean()) / 10
+        shown = shown + NOISE * torch.rand(()) * torch.randn_like(shown)
+        reading = self.exnet.read(shown.contiguous(memory_format=torch.channels_last))
+        fits, inside, structure = (
+            reading.fits[:count],
+            (masks[:count] > 0.5).float(),
+            reading.structure[:count],
         )
-        return loss, (agreement > 0).float().mean()
+        logits = CONFIDENCE * fits / (fits.std(1, keepdim=True) + 0.02)
+        picture = self.exnet.paint(logits.detach(), torch.full_like(logits[:, 0], 10), structure)
+        wanted = 1 + inside * (self.exnet.palette[words][:, :, None, None] - 1)
+        painting = ((1 + (self.structure_weight - 1) * inside) * (picture - wanted).square()).mean()
+        finding = F.binary_cross_entropy_with_logits(structure.float(), inside)
+        blank = reading.fits[count:].std(1).mean() / fits.std(1).mean()
+        beaten = (logits < logits.gather(1, words[:, None])).float().mean()
+        return F.cross_entropy(logits, words) / 4 + painting + finding + blank, beaten
+
+
+def _unit_power(patterns: Tensor) -> tuple[Tensor, Tensor]:
+    """The patterns at unit power, and a penalty for being far from it or, as EXNet sees them, alike.
+
+    The paper's ℓ2 is a constraint here: each pattern gets an equal share of the owner's PSNR. Left to
+    compete for it, those that are slowest to be learned lose theirs and never recover.
+    """
+    with torch.autocast(patterns.device.type, enabled=False):
+        scales = patterns.float().square().mean((0, 2, 3), keepdim=True).rsqrt()
+        patterns = patterns * scales
+        seen = middling_detail(patterns).permute(0, 2, 3, 1).flatten(0, 2)
+        gram = seen.T @ seen / len(seen)
+        volume = (gram + 1e-4 * torch.eye(len(gram)).to(gram)).logdet() / len(gram)
+    return patterns, scales.log().square().mean() - VOLUME_WEIGHT * volume
+
+
+def _faded(weights: Tensor) -> Tensor:
+    """Thieves keep more of some patterns than of others, and some thieves keep little of any."""
+    overall = torch.rand(len(weights), 1, 1, device=weights.device)
+    return weights * (0.4 + 0.6 * overall) * (0.5 + 0.5 * torch.rand_like(weights[..., :1]))

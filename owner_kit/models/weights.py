@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from owner_kit.limits import refuse_bomb
 from protocol.errors import ChainmarkError
 
 NESTS = ("state_dict", "model_state_dict", "model", "net")
@@ -20,9 +21,12 @@ def read_weights(path: Path) -> State:
     if not path.is_file():
         raise ChainmarkError(f"{path} is not a file. Check the path given to --weights.")
     try:
+        refuse_bomb(path)
         with warnings.catch_warnings(action="ignore"):
             is_safetensors = path.suffix.lower() == ".safetensors"
             saved = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+    except ChainmarkError:
+        raise
     except Exception:  # Either reader raises many types on a damaged file.
         raise ChainmarkError(
             f"{path} is damaged or holds more than weights. Save model.state_dict() and give that file."

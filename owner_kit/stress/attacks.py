@@ -44,6 +44,7 @@ class Row(Record):
     scheme: str
     log10_bound: float
     log10_limit: float
+    queries: int | None = None
     statistic: dict[str, int | float | str]
 
     @classmethod
@@ -55,7 +56,7 @@ class Row(Record):
             measure=outcome.measure,
             quality=round(outcome.quality, 2),
             verdict=outcome.assessment.verdict,
-            **finding.model_dump(include={"scheme", "log10_bound", "log10_limit", "statistic"}),
+            **finding.model_dump(include={"scheme", "log10_bound", "log10_limit", "queries", "statistic"}),
         )
 
 

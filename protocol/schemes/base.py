@@ -38,6 +38,11 @@ class Scheme(ABC):
     @abstractmethod
     def __init__(self, claim: Claim) -> None: ...
 
+    @property
+    def stages(self) -> tuple[int, ...]:
+        """How many of `queries` have gone out at each point where an examination may stop."""
+        return (len(self.queries),)
+
     @abstractmethod
     def detect(self, answers: Sequence[Answer], instruments: Instruments) -> Readings:
         """Quantise the answers to `queries`, failed ones included. Floating point ends here."""

@@ -1,5 +1,6 @@
-"""What the two image-to-image schemes share: committed probes, and answers brought to a committed size."""
+"""Committed probes, and pictures that answer them brought to a committed size."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 
@@ -15,14 +16,20 @@ MIN_OUTPUT_SIDE = 16
 MAX_OUTPUT_PIXELS = 1 << 22
 
 
+def distinct_probes(claim: Claim, scheme: str, most: int) -> Pixels:
+    probes: Pixels = claim.array(f"{scheme}.probes", np.uint8, (None, *claim.terms.shape))
+    if not MIN_PROBES <= len(probes) <= most:
+        raise ChainmarkError(f"A claim needs {MIN_PROBES} to {most:,} probes, not {len(probes):,}.")
+    if len({hashlib.sha256(probe.data).digest() for probe in np.ascontiguousarray(probes)}) < len(probes):
+        raise ChainmarkError("The claim repeats a probe, which would count twice. Embed again.")
+    return probes
+
+
 def open_probes(claim: Claim, scheme: str) -> Pixels:
+    """For an image-to-image model."""
     if claim.terms.task != "image-to-image":
         raise ChainmarkError(f"The claim's {scheme} mark is for image-to-image models only.")
-    probes: Pixels = claim.array(f"{scheme}.probes", np.uint8, (None, *claim.terms.shape))
-    if not MIN_PROBES <= len(probes) <= MAX_PROBES:
-        raise ChainmarkError(f"A claim needs {MIN_PROBES} to {MAX_PROBES:,} probes, not {len(probes):,}.")
-    if len({probe.tobytes() for probe in probes}) < len(probes):
-        raise ChainmarkError("The claim repeats a probe, which would count twice. Embed again.")
+    probes = distinct_probes(claim, scheme, MAX_PROBES)
     size = output_shape(claim)[:2]
     if min(size) < MIN_OUTPUT_SIDE or math.prod(size) > MAX_OUTPUT_PIXELS:
         raise ChainmarkError(

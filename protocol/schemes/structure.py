@@ -20,7 +20,7 @@ from protocol.pixels import Pixels
 from protocol.records import Record, canonical
 from protocol.schemes.base import Instruments, OnnxRunner, Readings, Scheme
 from protocol.schemes.probes import open_probes, output_shape, usable
-from protocol.signs import FAILED
+from protocol.signs import FAILED, failed_rows
 from protocol.verdict import Finding, Standing, log10
 
 MAX_EXNET_BYTES = 128 << 20
@@ -69,7 +69,7 @@ class Structure(Scheme):
 
     def judge(self, readings: Readings, standing: Standing) -> Finding:
         """Each bit goes by majority of the probes that show a codeword. A failed probe votes against."""
-        failed = (readings < FAILED // 2).any(axis=1)
+        failed = failed_rows(readings)
         failures, colours = int(failed.sum()), readings[~failed].clip(0, BLANK)
         words = self.code.decode(colours)
         margin = (self.code.signs(words[words != NO_WORD]).sum(axis=0) * self.code.signs(self.word)).min()

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from nets.image_to_image.augmentation import Augmentation
 from nets.image_to_image.marker import PEAK, Marker, StructureLayer
-from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, combine
+from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, combine, spelled_words
 from nets.image_to_image.structures import Canny, Sobel
 from nets.image_to_image.surrogates import BODIES, Surrogate
 from owner_kit.data.feed import to_float
@@ -62,18 +62,32 @@ def test_canny_draws_a_thin_outline():
     assert not edges[(distance - 14).abs() > 3].any()
 
 
-def test_folding_a_codeword_into_hnet_changes_nothing():
-    images, hnet, signs = photos(), HNet(3, 11, 4, 1), torch.from_numpy(ColourCode().signs(1234)).float()
-    mask = Sobel()(images)
-    expected = combine(hnet(images, mask), signs.expand(2, -1))
-    hnet.fold(signs)
-    assert torch.allclose(hnet(images, mask), expected, atol=1e-4)
+def extractor():
+    torch.manual_seed(0)
+    planes = torch.from_numpy(carriers.opponent_basis(3)[1:]).float()
+    return EXNet(HNet(1, 11, 4, 1), planes, 0.01, ColourCode(), 4, 1)
+
+
+def test_folding_a_codeword_into_hnet_changes_nothing_and_leaves_brightness_alone():
+    images, exnet = photos(), extractor()
+    mask, weights = Sobel()(images), exnet.weights(torch.tensor(1234))
+    expected = combine(exnet.hnet(images, mask), weights.expand(2, -1, -1))
+    exnet.hnet.fold(weights)
+    assert torch.allclose(exnet.hnet(images, mask), expected, atol=1e-6)
+    assert expected.sum(1).abs().max() < 1e-6 < 1e-3 < expected.abs().max()
+
+
+@pytest.mark.parametrize(("bits", "planes"), [(9, 2), (11, 1), (11, 2), (14, 2)])
+def test_spelled_words_differ_in_six_places(bits, planes):
+    words = spelled_words(bits, planes).flatten(1)
+    # The code is linear, so distances from any one word are those from every other.
+    assert (words[1:] != words[0]).sum(1).min() == 6
 
 
 def test_exnet_paints_the_codeword_on_the_structure_and_nothing_without_a_mark():
-    code = ColourCode()
-    exnet, bits = EXNet(3, code, 4, 1), 30 * torch.from_numpy(code.signs(np.array([777, 777]))).float()
-    picture = 255 * exnet.paint(bits, torch.tensor([30.0, -30]), torch.tensor([30.0, -30]).expand(2, 1, 1, 2))
+    code, words = ColourCode(), 60.0 * torch.eye(2048)[[777, 777]]
+    decisions = words, torch.tensor([30.0, -30]), torch.tensor([30.0, -30]).expand(2, 1, 1, 2)
+    picture = 255 * extractor().paint(*decisions)
     assert picture[0, :, 0, 0].round().tolist() == code.palette()[777].tolist()
     assert (picture[0, :, 0, 1].round() == 255).all()
     assert (picture[1].round() == 255).all()
@@ -109,7 +123,7 @@ def test_no_pixel_moves_far_even_in_pictures_unlike_the_owners():
 @pytest.mark.parametrize("depth", [1, 2])
 def test_tiles_leave_no_seams(depth):
     torch.manual_seed(0)
-    structure = StructureLayer(HNet(3, 1, 4, depth), Canny())
+    structure = StructureLayer(HNet(1, 3, 4, depth), Canny())
     set_strength(structure, pictures(8), 38)
     layers = {"spread": marker_of(spread_claim()).layers["spread"], "structure": structure}
     image = photos(1, 150)[..., :131]

@@ -13,6 +13,7 @@ from protocol.errors import ChainmarkError
 from protocol.pixels import encode
 from tests.support.classifiers import make_claim, marked_model, run_onnx
 from tests.support.owner import assert_refused, owner_kit
+from tests.support.servers import serving_model
 
 CLAIM = make_claim(shape=(8, 8, 3))
 MODEL = marked_model(CLAIM)
@@ -24,11 +25,8 @@ TENSOR = {"name": "image", "datatype": "UINT8", "shape": IMAGES.shape}
 def url(tmp_path_factory):
     out = tmp_path_factory.mktemp("served")
     (out / "model.onnx").write_bytes(MODEL)
-    with subprocess.Popen(
-        [sys.executable, "-m", "owner_kit", "serve", out, "--port", "0"], stdout=subprocess.PIPE
-    ) as server:
-        yield server.stdout.readline().split()[-1].decode()
-        server.terminate()
+    with serving_model(out) as served:
+        yield served
 
 
 def test_serve_answers_json_and_binary_alike(url):

@@ -110,7 +110,7 @@ def test_a_damaged_file_is_refused(tmp_path, name):
 
 
 def test_a_corrupt_or_expanding_image_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("owner_kit.data.trees.MAX_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr("owner_kit.limits.MAX_IMAGE_BYTES", 1 << 20)
     with zipfile.ZipFile(tmp_path / "data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.png", encode(IMAGES[0])[:99])
         archive.writestr("b.png", bytes(2 << 20))

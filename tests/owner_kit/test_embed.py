@@ -13,17 +13,16 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from owner_kit import ChainmarkError, TrainingMark, embed, training
+from owner_kit.checking import judge
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import to_float
-from owner_kit.onnx_model import OnnxModel, run_onnx
+from owner_kit.onnx_model import OnnxModel
 from owner_kit.output import Output, read_claim
-from protocol.assessment import assess_model
 from protocol.schemes import open_marks
-from protocol.verdict import Standing
 from tests.support import owner
 from tests.support.classifiers import make_claim
 from tests.support.forgery import forged_matches
-from tests.support.owner import FACTORY, assert_refused, owner_kit
+from tests.support.owner import FACTORY, assert_refused, dataset, owner_kit
 from tests.support.shared import ROOT
 
 pytestmark = pytest.mark.xdist_group("embed")
@@ -54,16 +53,8 @@ def marked(inputs, tmp_path_factory):
     return out, json.loads(result.stdout)
 
 
-def dataset(mean=0.0, std=1.0):
-    images, labels = map(torch.from_numpy, owner.pictures(1200))
-    return TensorDataset((to_float(images) - mean) / std, labels)
-
-
 def verdict(out):
-    claim = read_claim(out.with_name(f"{out.name}.claim"))
-    return assess_model(
-        claim, open_marks(claim), OnnxModel(out / "model.onnx").ask, run_onnx, Standing()
-    ).verdict
+    return judge(read_claim(out.with_name(f"{out.name}.claim")), OnnxModel(out / "model.onnx").ask).verdict
 
 
 def test_the_default_is_a_veiled_mark_within_the_budget(marked):
@@ -119,7 +110,7 @@ def test_stress_runs_every_attack_and_shows_the_one_that_wins(marked, inputs):
     result = owner_kit("stress", marked[0], *inputs[-2:], "--json")
     assert result.exit_code == 0, result.output
     rows = {row["attack"]: row for row in json.loads(result.stdout)["rows"]}
-    assert len(rows) == 25
+    assert len(rows) == 28
     assert [rows[name]["verdict"] for name in ("none", "int8", "flip", "avoid-public-hash")] == [
         "verified"
     ] * 4

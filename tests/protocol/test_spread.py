@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from owner_kit.image_to_image.checking import judge
+from owner_kit.checking import judge_pictures
 from owner_kit.image_to_image.examples import answer, compression
 from protocol import carriers
 from protocol.answers import Answer, Failure, LabelMap
@@ -39,21 +39,26 @@ def answers_of(images):
 def test_the_marked_model_meets_even_the_limit_of_a_claim_made_alone(channels):
     alone = spread_claim(channels, nonce=None)
     marker = marker_of(alone)
-    check = judge(alone, lambda queries: answer(marker, queries))
+    check = judge_pictures(alone, lambda queries: answer(marker, queries))
     assert check.verdict is Verdict.VERIFIED
     assert check.finding.log10_limit < -38
 
 
 def test_the_mark_survives_jpeg_and_another_size(claim, served):
-    assert judge(claim, lambda queries: compression("JPEG", 90)(served(queries))).verdict is Verdict.VERIFIED
-    doubled = judge(claim, lambda queries: np.stack([resize(one, 96, 96) for one in served(queries)]))
+    assert (
+        judge_pictures(claim, lambda queries: compression("JPEG", 90)(served(queries))).verdict
+        is Verdict.VERIFIED
+    )
+    doubled = judge_pictures(
+        claim, lambda queries: np.stack([resize(one, 96, 96) for one in served(queries)])
+    )
     assert doubled.verdict is Verdict.VERIFIED
 
 
 def test_other_models_and_other_nonces_are_not_verified(claim, served):
-    assert judge(claim, lambda queries: queries).finding.log10_bound == 0
-    assert judge(claim, lambda queries: answer(Smoother(), queries)).verdict is Verdict.NOT_VERIFIED
-    assert judge(claim.challenged(b"n" * 32), served).verdict is Verdict.NOT_VERIFIED
+    assert judge_pictures(claim, lambda queries: queries).finding.log10_bound == 0
+    assert judge_pictures(claim, lambda queries: answer(Smoother(), queries)).verdict is Verdict.NOT_VERIFIED
+    assert judge_pictures(claim.challenged(b"n" * 32), served).verdict is Verdict.NOT_VERIFIED
 
 
 def test_readings_do_not_depend_on_the_key(claim, served):
@@ -104,7 +109,7 @@ def test_evidence_is_reassessed_exactly_and_doctored_readings_are_caught(claim, 
 
 
 def test_a_public_finding_proves_its_own_bound(claim, served):
-    finding = judge(claim, lambda queries: compression("JPEG", 50)(served(queries))).finding
+    finding = judge_pictures(claim, lambda queries: compression("JPEG", 50)(served(queries))).finding
     Spread.check_finding(finding)
     for change in (
         {"log10_bound": finding.log10_bound - 0.001},

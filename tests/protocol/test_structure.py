@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from owner_kit.image_to_image.checking import run_exnet
+from owner_kit.checking import run_onnx
 from protocol.answers import Answer, Failure
 from protocol.colour_code import NO_WORD, ColourCode, recover
 from protocol.errors import ChainmarkError, CheckError
@@ -12,7 +12,7 @@ from protocol.verdict import Standing, Verdict
 from tests.support.images import onnx_exnet, structure_claim
 
 CHALLENGED = Standing(draws=1)
-INSTRUMENTS = Instruments({}.get, run_exnet)
+INSTRUMENTS = Instruments({}.get, run_onnx)
 WHITE = np.array([255] * 3)
 
 

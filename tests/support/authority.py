@@ -3,9 +3,8 @@
 import base64
 import json
 import os
-import subprocess
-import sys
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from click.testing import CliRunner
 
@@ -19,6 +18,7 @@ from authority.verification import verify
 from protocol import dsse
 from protocol.audit import read_predicate
 from protocol.document import PAYLOAD_TYPE
+from tests.support import servers
 
 
 def cli(*arguments):
@@ -80,26 +80,20 @@ def dishonestly_issued(office, document, change):
 
 def start(home, *arguments, **environment):
     """`authority serve` or `authority worker`, which may not be ready yet."""
-    command = [sys.executable, "-m", "authority", *map(str, arguments), "--home", str(home)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
+    return servers.start("authority", *arguments, "--home", home, **environment)
 
 
-def ready(process):
-    """Waits for it, and gives a server's URL."""
-    line = process.stdout.readline()
-    assert line, "it stopped before it was ready"
-    return line.split()[-1]
-
-
-def kill(process):
-    process.kill()
-    process.communicate()
+def running(home, *arguments):
+    return servers.running("authority", *arguments, "--home", home)
 
 
 @contextmanager
-def running(home, *arguments):
-    process = start(home, *arguments)
-    try:
-        yield ready(process)
-    finally:
-        kill(process)
+def service_for_owners(home):
+    """The URL of a new authority that takes registrations, with an owner's token in the environment."""
+    cli("init", "--home", home)
+    token = json.loads(cli("enrol", "owner", "--home", home, "--json").stdout)["token"]
+    with (
+        patch.dict(os.environ, AUTHORITY_TOKEN=token),
+        running(home, "serve", "--port", 0, "--no-worker") as url,
+    ):
+        yield url

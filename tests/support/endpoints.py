@@ -205,4 +205,4 @@ def image_claim(model, shape=(24, 32, 3)):
         marks={"x": Record()},
         arrays={},
     )
-    return claim, {"x": SimpleNamespace(queries=smooth_images(6, shape, seed=1))}
+    return claim, {"x": SimpleNamespace(queries=smooth_images(6, shape, seed=1), stages=(6,))}

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from click.testing import CliRunner
 from torch import nn
+from torch.utils.data import TensorDataset
 
 from owner_kit.cli import main
 from owner_kit.data.feed import to_float
@@ -37,6 +38,11 @@ def pictures(count, seed=0):
     own = smooth_images(len(NAMES), SHAPE, seed=99)[labels]
     own = own // 2 + own[:, :, ::-1] // 2
     return (0.6 * own + 0.4 * smooth_images(count, SHAPE, seed)).astype(np.uint8), labels
+
+
+def dataset(mean=0.0, std=1.0, count=1200):
+    images, labels = map(torch.from_numpy, pictures(count))
+    return TensorDataset((to_float(images) - mean) / std, labels)
 
 
 def write_classes(folder, count=300, seed=0):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from owner_kit.classifier.stress.copies import copying_attacks
 from owner_kit.classifier.stress.inputs import input_attacks
 from owner_kit.classifier.stress.thief import Thief
 from owner_kit.classifier.stress.weights import weight_attacks
@@ -19,3 +20,4 @@ def classifier_attacks(out: Path, claim: Claim, data: Data, settings: StressSett
     yield Attack(UNTOUCHED, "baseline", lambda: thief.serves(model))
     yield from input_attacks(thief)
     yield from weight_attacks(thief, settings.epochs)
+    yield from copying_attacks(thief, settings.epochs)

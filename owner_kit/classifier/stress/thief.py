@@ -2,30 +2,28 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
+from owner_kit.checking import judge
 from owner_kit.classifier.scores import (
     features_seen,
     head_name,
     labels_fit,
+    logits_and_labels,
     percent_equal,
-    predictions,
     scores,
 )
 from owner_kit.data import Data
 from owner_kit.data.feed import Feed
 from owner_kit.models import Model
-from owner_kit.onnx_model import run_onnx
 from owner_kit.stress.attacks import Measure, Outcome
 from protocol.answers import Answer, Failure
-from protocol.assessment import assess_model
 from protocol.claim import Claim
 from protocol.pixels import Pixels
-from protocol.schemes import open_marks
-from protocol.verdict import Standing
 
 REFUSED = -1
 
@@ -35,7 +33,7 @@ Service = Callable[[Tensor], Tensor]
 
 class Thief:
     def __init__(self, model: Model, claim: Claim, data: Data) -> None:
-        self.model, self.claim, self.marks = model, claim, open_marks(claim)
+        self.model, self.claim = model, claim
         self.train, self.held_out = (Feed(source, model.shape, model.card.crop) for source in data.split())
         self.classes = len(claim.terms.classes)
         self.head = head_name(model, self.classes)
@@ -45,6 +43,12 @@ class Thief:
 
     def serves(self, model: nn.Module) -> Outcome:
         return self.offers(lambda images: scores(model, images).argmax(1))
+
+    def serves_scores(self, model: nn.Module) -> Outcome:
+        def ask(images: Pixels) -> list[Answer]:
+            return list(map(Answer.from_scores, scores(model, torch.tensor(images)).cpu().numpy()))
+
+        return replace(self.serves(model), assessment=judge(self.claim, ask))
 
     def offers(self, service: Service) -> Outcome:
         """A refusal counts against the thief's accuracy, and reaches the authority as a failed query."""
@@ -57,8 +61,7 @@ class Thief:
 
         measure, truth = self._truth
         served = torch.cat([service(images.cpu()).cpu() for images, _ in self.held_out.in_order("Measuring")])
-        assessment = assess_model(self.claim, self.marks, ask, run_onnx, Standing())
-        return Outcome(measure, percent_equal(served, truth), assessment)
+        return Outcome(measure, percent_equal(served, truth), judge(self.claim, ask))
 
     def labels_for(self, images: Tensor, labels: Tensor) -> Tensor:
         """The data's labels or, for a thief who has none, the stolen model's answers."""
@@ -71,7 +74,8 @@ class Thief:
 
     @cached_property
     def _truth(self) -> tuple[Measure, Tensor]:
-        predicted, labels = predictions(self.model, self.held_out, "Measuring")
+        logits, labels = logits_and_labels(self.model, self.held_out, "Measuring")
+        predicted = logits.argmax(1)
         return (
             ("accuracy", labels) if labels_fit(predicted, labels, self.classes) else ("agreement", predicted)
         )

@@ -1,4 +1,4 @@
-"""Attacks on the weights, and copying the model through its answers."""
+"""Attacks on the weights."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,7 +10,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import Tensor, nn
 
 from nets.distortion import flip_and_shift
-from nets.resnet import resnet20
 from owner_kit.classifier.drafting import chain_settings, draft_claim
 from owner_kit.classifier.scores import as_logits
 from owner_kit.classifier.stress.thief import Thief
@@ -18,7 +17,7 @@ from owner_kit.classifier.teaching import Lesson, Teacher, is_large
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import to_float
 from owner_kit.stress.attacks import Attack, Outcome
-from owner_kit.training import place, train, warm_hold_decay
+from owner_kit.training import train
 
 RATES = (0.001, 0.01)
 
@@ -35,7 +34,6 @@ def weight_attacks(thief: Thief, epochs: int) -> Iterator[Attack]:
     for rate in reversed(RATES):
         yield Attack(f"tune-all-{rate}", "weights", partial(_tune_all, thief, epochs, rate))
     yield Attack("second-mark", "weights", partial(_mark_again, thief))
-    yield Attack("distil", "copying", partial(_distil, thief, epochs))
 
 
 def _fit(
@@ -44,7 +42,6 @@ def _fit(
     loss: Callable[[Tensor], Tensor],
     epochs: int,
     rate: float,
-    schedule: Callable[[float], float] = lambda _: 1.0,
 ) -> None:
     """SGD with momentum, over whole passes of the thief's data. `loss` takes a batch's positions."""
     size = 16 if is_large(thief.model.shape) else 128
@@ -58,7 +55,7 @@ def _fit(
         optimiser,
         len(batches),
         label="Training",
-        schedule=schedule,
+        schedule=lambda _: 1.0,
     )
     module.eval()
 
@@ -124,17 +121,3 @@ def _mark_again(thief: Thief) -> Outcome:
     )
     Teacher(model, thief.train, triggers).teach(Lesson.first(triggers, None), 1, None)
     return thief.serves(model)
-
-
-def _distil(thief: Thief, epochs: int) -> Outcome:
-    """A new ResNet-20 learns the stolen model's scores."""
-    student = place(nn.Sequential(nn.AdaptiveAvgPool2d(32), resnet20(thief.classes, thief.model.shape[2])))
-
-    def loss(indices: Tensor) -> Tensor:
-        images = flip_and_shift(to_float(thief.train.batch(indices)[0]))
-        with torch.no_grad():
-            output = thief.model(images)
-        return F.cross_entropy(student(images), as_logits(output).softmax(1))
-
-    _fit(thief, student, loss, epochs, 0.1, warm_hold_decay)
-    return thief.serves(student)

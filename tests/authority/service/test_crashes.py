@@ -17,10 +17,11 @@ from owner_kit.client import AuthorityClient
 from protocol.audit import audit_document, audit_evidence, read_document
 from protocol.checkpoint import InclusionProof
 from protocol.entries import ReportEntry, parse_entry
-from tests.support.authority import kill, ready, running, start, trust_of
+from tests.support.authority import running, start, trust_of
 from tests.support.classifiers import independent_model, make_claim, marked_model
 from tests.support.endpoints import oip, scorer, serving
 from tests.support.postgres import free_port
+from tests.support.servers import kill, ready
 
 pytestmark = pytest.mark.slow
 

@@ -1,8 +1,5 @@
 import json
 import stat
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import pytest
 from safetensors.torch import load_file
@@ -19,9 +16,10 @@ from owner_kit.request import Options
 from owner_kit.stress import stress
 from protocol.errors import ChainmarkError
 from protocol.pixels import decode, encode
-from tests.support.authority import cli, ready, running
+from tests.support.authority import cli, service_for_owners
 from tests.support.images import Smoother, enlarger, pictures, write_pictures
 from tests.support.owner import assert_refused, owner_kit
+from tests.support.servers import serving_model
 
 pytestmark = pytest.mark.xdist_group("embed-images")
 
@@ -173,7 +171,7 @@ def test_both_marks_in_one_claim_through_serve_verify_and_audit(data, tmp_path, 
     done = owner_kit("embed", "--model", "tests.support.images:Smoother", "--data", data, *schemes, *settings)
     assert done.exit_code == 0, done.output
     report, home = tmp_path / "report.json", tmp_path / "authority"
-    with serving(tmp_path / "out") as url:
+    with serving_model(tmp_path / "out") as url:
         done = cli(
             "verify",
             "--home",
@@ -196,21 +194,6 @@ def test_both_marks_in_one_claim_through_serve_verify_and_audit(data, tmp_path, 
 
 
 @pytest.fixture
-def authority_url(tmp_path, monkeypatch):
-    home = tmp_path / "authority"
-    cli("init", "--home", home)
-    monkeypatch.setenv(
-        "AUTHORITY_TOKEN", json.loads(cli("enrol", "owner", "--home", home, "--json").stdout)["token"]
-    )
-    with running(home, "serve", "--port", "0", "--no-worker") as url:
+def authority_url(tmp_path):
+    with service_for_owners(tmp_path / "authority") as url:
         yield url
-
-
-@contextmanager
-def serving(out):
-    command = [sys.executable, "-m", "owner_kit", "serve", out, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield ready(server)
-        finally:
-            server.terminate()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from owner_kit import load_marker
-from owner_kit.image_to_image.checking import run_exnet
+from owner_kit.checking import run_onnx
 from owner_kit.image_to_image.examples import answer
 from owner_kit.image_to_image.quality import psnr
 from protocol.evidence import Evidence
@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parents[2] / "fixtures" / "images-v1"
 def test_frozen_evidence_gives_the_same_assessment():
     evidence = Evidence.from_bytes((FOLDER / "both.evidence").read_bytes())
     assert (
-        evidence.reassess(Standing(draws=1), run_exnet).canonical()
+        evidence.reassess(Standing(draws=1), run_onnx).canonical()
         == (FOLDER / "assessment.json").read_bytes()
     )
 

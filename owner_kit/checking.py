@@ -15,17 +15,17 @@ from protocol.schemes import open_marks
 from protocol.verdict import Standing
 
 
-def run_exnet(model: bytes, batch: NDArray[Any]) -> NDArray[Any]:
-    """An OnnxRunner for the owner's own EXNet, which takes one picture at a time."""
+def run_onnx(model: bytes, batch: NDArray[Any]) -> NDArray[Any]:
+    """An OnnxRunner for the owner, who trusts their own EXNet. That takes one picture at a time."""
     session = OnnxModel(model)
     return np.concatenate([session.run(row[None]) for row in batch])
 
 
-def judge(claim: Claim, answers: Callable[[Pixels], Pixels]) -> Assessment:
+def judge(claim: Claim, ask: Callable[[Pixels], Sequence[Answer]], thorough: bool = False) -> Assessment:
     """As the first verification of the owner's first challenge would go."""
-
-    def ask(images: Pixels) -> Sequence[Answer]:
-        return [Answer(image=image) for image in answers(images)]
-
     first = Standing(draws=None if claim.nonce is None else 1)
-    return assess_model(claim, open_marks(claim), ask, run_exnet, first)
+    return assess_model(claim, open_marks(claim), ask, run_onnx, first, thorough)
+
+
+def judge_pictures(claim: Claim, answers: Callable[[Pixels], Pixels]) -> Assessment:
+    return judge(claim, lambda images: [Answer(image=image) for image in answers(images)])
