@@ -30,9 +30,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The quick ones. docs/results/ gives the commands for those that train for hours.
+# Every interface, on toy models. docs/results/ gives the commands for real ones, which train for hours.
 bench: $(READY)
-	for name in audit endpoints log workers chain; do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks.interfaces
 
 # Pins what .venv holds. The build tag goes, so that each machine takes its own build of torch.
 lock:

@@ -7,12 +7,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from authority import files
-from protocol.audit import Audited, audit_evidence, read_document
-from protocol.document import MAX_DOCUMENT_BYTES, Document
 from protocol.errors import ChainmarkError, CheckError
 from protocol.evidence import MAX_EVIDENCE_BYTES, Evidence
-from protocol.report import Report
-from protocol.trust import Trust
+from protocol.reports.audit import Audited, audit_evidence, read_document
+from protocol.reports.document import MAX_DOCUMENT_BYTES, Document
+from protocol.reports.report import Report
+from protocol.reports.trust import Trust
 
 
 def load_document(path: Path) -> Document:

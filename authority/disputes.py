@@ -8,12 +8,12 @@ from authority.issuing import issue
 from authority.office import Office
 from authority.verification import Verification, verify
 from authority.wording import PARTIES
-from protocol.checkpoint import InclusionProof
 from protocol.claim import Claim
-from protocol.document import Document
-from protocol.entries import Logged, ReportEntry
 from protocol.errors import ChainmarkError
-from protocol.ruling import Hearing, Pair, Ruling, settle
+from protocol.log.checkpoint import InclusionProof
+from protocol.log.entries import Logged, ReportEntry
+from protocol.reports.document import Document
+from protocol.reports.ruling import Hearing, Pair, Ruling, settle
 from protocol.schemes import open_marks
 
 

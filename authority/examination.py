@@ -22,7 +22,7 @@ from protocol.claim import Claim
 from protocol.errors import ChainmarkError
 from protocol.pixels import Pixels
 from protocol.records import canonical
-from protocol.suspect import Suspect
+from protocol.reports.suspect import Suspect
 from protocol.verdict import Standing, Verdict
 
 __all__ = ["Examination", "Target", "examine"]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from boltons.fileutils import atomic_save
 
-from protocol.document import MAX_DOCUMENT_BYTES, evidence_name
 from protocol.errors import ChainmarkError, CheckError
 from protocol.records import parse_json
-from protocol.trust import Trust
+from protocol.reports.document import MAX_DOCUMENT_BYTES, evidence_name
+from protocol.reports.trust import Trust
 
 PRIVATE, PUBLIC = 0o600, 0o644
 

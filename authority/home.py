@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from authority import files
 from authority.errors import OperatorError
 from protocol.records import Record
-from protocol.trust import public_pem, raw_key
+from protocol.reports.trust import public_pem, raw_key
 
 
 class Settings(Record):

@@ -11,11 +11,11 @@ from authority.errors import OperatorError
 from authority.office import Ledger, Office, now
 from authority.store.log import Log
 from authority.store.tables import Issued
-from protocol import dsse
-from protocol.audit import audit_document, read_document, read_predicate
-from protocol.document import PAYLOAD_TYPE, Document, Issuer, Predicate
 from protocol.errors import ChainmarkError
-from protocol.trust import Root
+from protocol.reports import dsse
+from protocol.reports.audit import audit_document, read_document, read_predicate
+from protocol.reports.document import PAYLOAD_TYPE, Document, Issuer, Predicate
+from protocol.reports.trust import Root
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from pydantic_core import to_jsonable_python
 from authority.home import Home, Settings
 from authority.office import Ledger, Office, now
 from authority.store.tables import TrustRoot
-from protocol.entries import RootEntry
 from protocol.errors import ChainmarkError
-from protocol.trust import Root, SignedRoot, SigningKey, Trust, public_pem
+from protocol.log.entries import RootEntry
+from protocol.reports.trust import Root, SignedRoot, SigningKey, Trust, public_pem
 
 DEFAULT_NAME = "Chainmark authority"
 DEFAULT_LIMIT = "1e-9"

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Protocol
 
 from authority import files
-from protocol import merkle
-from protocol.audit import read_document
-from protocol.checkpoint import Checkpoint, InclusionProof
-from protocol.document import MAX_DOCUMENT_BYTES
 from protocol.errors import ChainmarkError, CheckError
-from protocol.history import check_history
-from protocol.trust import Trust
+from protocol.log import merkle
+from protocol.log.checkpoint import Checkpoint, InclusionProof
+from protocol.log.history import check_history
+from protocol.reports.audit import read_document
+from protocol.reports.document import MAX_DOCUMENT_BYTES
+from protocol.reports.trust import Trust
 
 
 class LogSource(Protocol):

@@ -18,9 +18,9 @@ from authority.store.database import connect
 from authority.store.log import LockedLog
 from authority.store.tables import TrustRoot
 from authority.store.vault import Vault
-from protocol.entries import Entry
 from protocol.errors import ChainmarkError
-from protocol.trust import Root, SignedRoot, Trust
+from protocol.log.entries import Entry
+from protocol.reports.trust import Root, SignedRoot, Trust
 
 
 def now() -> datetime:

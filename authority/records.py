@@ -9,10 +9,10 @@ from authority.issuing import with_proofs
 from authority.office import Office
 from authority.store.log import Log
 from authority.store.tables import Issued
-from protocol.audit import read_document
-from protocol.checkpoint import InclusionProof
 from protocol.errors import ChainmarkError
-from protocol.trust import Trust
+from protocol.log.checkpoint import InclusionProof
+from protocol.reports.audit import read_document
+from protocol.reports.trust import Trust
 
 
 class PublicRecords:

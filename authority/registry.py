@@ -11,9 +11,9 @@ from authority.office import Office, now
 from authority.store.log import Log
 from authority.store.tables import Account, Draw, Registration
 from protocol.claim import Claim, owner_signed
-from protocol.entries import ChallengeEntry, DrawEntry, Draws, Logged, RegistrationEntry
 from protocol.errors import ChainmarkError
-from protocol.report import Challenged, Registered
+from protocol.log.entries import ChallengeEntry, DrawEntry, Draws, Logged, RegistrationEntry
+from protocol.reports.report import Challenged, Registered
 
 
 @dataclass(frozen=True)

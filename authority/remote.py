@@ -8,12 +8,12 @@ import stamina
 
 from authority.errors import BusyError
 from authority.files import parse_trust
-from protocol import dsse
-from protocol.checkpoint import Checkpoint
-from protocol.document import MAX_DOCUMENT_BYTES
 from protocol.errors import ChainmarkError, CheckError
-from protocol.timestamp import request_for, verified_time
-from protocol.trust import Trust
+from protocol.log.checkpoint import Checkpoint
+from protocol.reports import dsse
+from protocol.reports.document import MAX_DOCUMENT_BYTES
+from protocol.reports.timestamp import request_for, verified_time
+from protocol.reports.trust import Trust
 
 TIMEOUT_SECONDS = 20
 

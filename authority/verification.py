@@ -16,11 +16,11 @@ from authority.office import Ledger, Office
 from authority.sandbox import run_onnx
 from authority.store.tables import Draw, Issued
 from protocol.assessment import assess, detect
-from protocol.audit import read_predicate
 from protocol.claim import Claim
-from protocol.document import Document, Issuer
 from protocol.evidence import Evidence
-from protocol.report import ClaimSummary, Report, standing_of, trial_id
+from protocol.reports.audit import read_predicate
+from protocol.reports.document import Document, Issuer
+from protocol.reports.report import ClaimSummary, Report, standing_of, trial_id
 from protocol.schemes import open_marks
 from protocol.verdict import Standing
 

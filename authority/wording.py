@@ -3,10 +3,10 @@
 import math
 from datetime import datetime
 
-from protocol.audit import Audited
-from protocol.report import Report
-from protocol.ruling import Exhibit, Ground, Ruling
-from protocol.trust import Trust
+from protocol.reports.audit import Audited
+from protocol.reports.report import Report
+from protocol.reports.ruling import Exhibit, Ground, Ruling
+from protocol.reports.trust import Trust
 from protocol.verdict import Finding, Verdict
 
 PARTIES = ("first", "second")

@@ -9,9 +9,9 @@ from pathlib import Path
 from authority.monitor import check_whole, log_source
 from authority.office import now
 from authority.store.log import Log
-from protocol import merkle
-from protocol.checkpoint import Checkpoint
-from protocol.entries import RulingEntry
+from protocol.log import merkle
+from protocol.log.checkpoint import Checkpoint
+from protocol.log.entries import RulingEntry
 from tests.support import postgres
 from tests.support.authority import new_office, trust_of
 

@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.image_bench import task
 from benchmarks.spread import claim_of
 from protocol.answers import Answer
+from protocol.maths.signs import judge_signs, keyed_signs, squash
 from protocol.schemes.spread import Spread
-from protocol.signs import judge_signs, keyed_signs, squash
 from protocol.verdict import Standing
 
 LEVELS = (-1, -2, -3, -4)

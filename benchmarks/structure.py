@@ -26,7 +26,7 @@ from owner_kit.image_to_image.quality import psnr
 from owner_kit.image_to_image.stages import set_strength, structure_finder
 from owner_kit.image_to_image.structure_training import PRESETS
 from protocol.answers import Answer
-from protocol.colour_code import NO_WORD, recover
+from protocol.maths.colour_code import NO_WORD, recover
 from protocol.schemes.base import Instruments
 from protocol.schemes.structure import Structure, StructureSettings
 from protocol.verdict import Standing

@@ -13,9 +13,10 @@ from pathlib import Path
 from authority import accounts
 from owner_kit.client import AuthorityClient
 from tests.support import postgres
-from tests.support.authority import kill, new_office, ready, running, start
+from tests.support.authority import new_office, running, start
 from tests.support.classifiers import make_claim, marked_model
 from tests.support.endpoints import oip, scorer, serving
+from tests.support.servers import kill, ready
 
 REQUESTS = 36
 LATENCY = 0.05

@@ -7,10 +7,10 @@ from typing import Any
 
 from owner_kit.client import AuthorityClient, NotFoundError
 from owner_kit.keys import write_secret
-from protocol.audit import read_document, read_predicate
-from protocol.document import evidence_name
 from protocol.errors import ChainmarkError, CheckError
-from protocol.report import Report
+from protocol.reports.audit import read_document, read_predicate
+from protocol.reports.document import evidence_name
+from protocol.reports.report import Report
 
 
 class Download:

@@ -11,7 +11,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=50,
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 50)),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

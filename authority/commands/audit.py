@@ -26,8 +26,8 @@ def command(report: Path, trust: Path, evidence: Path | None, as_json: bool, **o
     queried anew: that is shown apart and never fails a report, since the suspect may have changed.
     """
     from authority import auditing, files, wording
-    from protocol.audit import audit_document
     from protocol.errors import ChainmarkError, CheckError
+    from protocol.reports.audit import audit_document
 
     target = target_from(options) if options["model"] else None
     if target and not evidence:

@@ -47,8 +47,8 @@ def command(
     from authority.endpoints.target import Target
     from authority.office import Office
     from authority.verification import Verification
-    from protocol.audit import read_predicate
-    from protocol.ruling import Ruling
+    from protocol.reports.audit import read_predicate
+    from protocol.reports.ruling import Ruling
 
     if len(claim_files) != 2:
         raise click.UsageError("Give --claim twice, once for each party.")

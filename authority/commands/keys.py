@@ -8,7 +8,7 @@ import click
 from authority.commands._options import home_option, json_option, show, trust_option
 
 if TYPE_CHECKING:
-    from protocol.trust import Trust
+    from protocol.reports.trust import Trust
 
 
 @click.group("keys")

@@ -6,7 +6,7 @@ import click
 from authority.commands._options import EXISTING_FILE, NEW_FILE, home_option, json_option, show
 
 if TYPE_CHECKING:
-    from protocol.trust import Trust
+    from protocol.reports.trust import Trust
 
 url_option = click.option("--url", help="A running service to ask, in place of the database in --home.")
 remote_trust_option = click.option(
@@ -96,7 +96,7 @@ def refresh(report: Path, home: Path | None, url: str | None, trust: Path | None
     """Copy a report or ruling with new log proofs, as it needs once its key is revoked."""
     from authority import files, monitor
     from authority.auditing import load_document
-    from protocol.audit import audit_document, read_document
+    from protocol.reports.audit import audit_document, read_document
 
     files.require_free(out)
     document = load_document(report)

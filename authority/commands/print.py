@@ -16,8 +16,8 @@ def command(report: Path, trust: Path, evidence: Path | None, out: Path) -> None
     With --evidence the page shows pictures that disclose the mark. Exits 1 if the audit fails.
     """
     from authority import auditing, files, pages
-    from protocol.audit import audit_document
     from protocol.errors import CheckError
+    from protocol.reports.audit import audit_document
 
     keys = files.read_trust(trust)
     files.require_free(out)

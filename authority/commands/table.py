@@ -39,7 +39,7 @@ def _exact(context: click.Context, option: click.Parameter, text: str) -> Fracti
 @json_option
 def command(classes: int, survival: Fraction, forgery: Fraction, as_json: bool) -> None:
     """Compute the shortest chain, and its threshold, that a forger fails and the owner passes."""
-    from protocol import binomial
+    from protocol.maths import binomial
     from protocol.verdict import log10
 
     plan = binomial.plan(classes, survival, forgery)

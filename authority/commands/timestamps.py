@@ -16,7 +16,7 @@ def command(url: str | None, root: Path | None, off: bool, home: Path | None) ->
     """Have every later report timestamped by an outside party."""
     from authority import files, keyring, remote
     from authority.office import Office
-    from protocol.timestamp import first_certificate
+    from protocol.reports.timestamp import first_certificate
 
     if (url is None, root is None) != (off, off):
         raise click.UsageError("Give --url with --root, or --off alone.")

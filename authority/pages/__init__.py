@@ -10,14 +10,14 @@ from authority import wording
 from authority.pages import plots
 from protocol import pixels
 from protocol.answers import Answer
-from protocol.audit import Audited
-from protocol.dsse import to_base64
 from protocol.evidence import Evidence
 from protocol.pixels import Pixels
-from protocol.report import Report
+from protocol.reports.audit import Audited
+from protocol.reports.dsse import to_base64
+from protocol.reports.report import Report
+from protocol.reports.trust import Trust
 from protocol.schemes import open_marks
 from protocol.schemes.base import Readings
-from protocol.trust import Trust
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
 SAMPLE_PICTURES = 8

@@ -26,8 +26,8 @@ from authority.store.tables import Account, Issued, Job
 from authority.verification import verify
 from protocol.api import JobStatus, VerificationRequest
 from protocol.claim import Claim
-from protocol.entries import ReportEntry
 from protocol.errors import ChainmarkError
+from protocol.log.entries import ReportEntry
 from protocol.schemes import open_marks
 
 # A job that keeps killing its worker, by exhausting memory say, must not do so for ever.

@@ -11,8 +11,8 @@ from authority.errors import MissingError
 from authority.records import PublicRecords
 from authority.service.context import MAX_INDEX, Digest, Here
 from authority.store.tables import Issued, Registration
-from protocol.audit import audit_document, read_document
-from protocol.entries import ReportEntry, parse_entry
+from protocol.log.entries import ReportEntry, parse_entry
+from protocol.reports.audit import audit_document, read_document
 
 ROWS = 50
 

@@ -8,8 +8,8 @@ from fastapi.responses import PlainTextResponse
 from authority.records import PublicRecords
 from authority.service.context import MAX_INDEX, Digest, Here
 from authority.store.log import PAGE, Log
-from protocol.dsse import to_base64
-from protocol.trust import Trust
+from protocol.reports.dsse import to_base64
+from protocol.reports.trust import Trust
 
 router = APIRouter(tags=["Public"])
 

@@ -7,10 +7,10 @@ from sqlalchemy import bindparam, insert, select, update
 from sqlmodel import Session, col
 
 from authority.store.tables import LogEntry, LogHead, LogNode
-from protocol import merkle
-from protocol.checkpoint import Checkpoint, InclusionProof
-from protocol.entries import Entry, EntryT, Logged
 from protocol.errors import CheckError
+from protocol.log import merkle
+from protocol.log.checkpoint import Checkpoint, InclusionProof
+from protocol.log.entries import Entry, EntryT, Logged
 
 PAGE = 1000
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from protocol import carriers
+from protocol.maths import carriers
 
 
 class LocalValues(nn.Module):

@@ -13,7 +13,7 @@ from nets.image_to_image.local_values import LocalValues
 from nets.image_to_image.structure import HNet
 from nets.image_to_image.structures import REACH as STRUCTURE_REACH
 from nets.image_to_image.structures import Regions
-from protocol import carriers
+from protocol.maths import carriers
 
 # No pixel moves by more than this many times the mark's RMS, even in colours that the owner's data lacks.
 PEAK = 5

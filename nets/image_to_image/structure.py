@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from nets.image_to_image.backbones import ResidualAutoencoder, UNet
 from nets.image_to_image.local_values import LocalValues
 from nets.image_to_image.structures import soften
-from protocol.colour_code import ColourCode
+from protocol.maths.colour_code import ColourCode
 
 # The share of its amplitude that a pattern keeps off the structure, for pictures that have little.
 OFF_STRUCTURE = 0.3

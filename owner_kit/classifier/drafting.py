@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from owner_kit.classifier.scores import as_logits, scores
 from owner_kit.classifier.spread_fitting import fit_spread
 from owner_kit.data.feed import NO_LABEL, Feed
-from protocol import binomial
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
+from protocol.maths import binomial
 from protocol.records import Record
 from protocol.schemes.chain import LIMITS, ChainSettings, Profile, paper_length
 

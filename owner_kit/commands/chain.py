@@ -16,9 +16,9 @@ import click
 def command(profile: str, image: Path, key_hex: str, classes: int, length: int | None, as_json: bool) -> None:
     """Compute the paper's trigger chain from a raw image and key."""
     from owner_kit.limits import read_limited
-    from protocol import hash_chain
     from protocol.claim import check_input_size
     from protocol.errors import ChainmarkError
+    from protocol.maths import hash_chain
     from protocol.pixels import decode
     from protocol.schemes.chain import paper_length
 

@@ -22,9 +22,9 @@ from owner_kit.image_to_image.examples import Examples, answer
 from owner_kit.image_to_image.spread_fitting import PROBES, fit_spread
 from owner_kit.image_to_image.structure_training import Preset, StructureTrainer
 from protocol.claim import Claim
-from protocol.colour_code import ColourCode
 from protocol.container import Arrays
 from protocol.errors import ChainmarkError
+from protocol.maths.colour_code import ColourCode
 from protocol.pixels import Pixels
 from protocol.records import Record
 from protocol.schemes.probes import MIN_PROBES

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from nets.image_to_image.marker import SpreadLayer
 from owner_kit.image_to_image.examples import Examples, compression, marked_planes
-from protocol import carriers
-from protocol.carriers import Floats
 from protocol.container import Arrays
 from protocol.errors import ChainmarkError
+from protocol.maths import carriers
+from protocol.maths.carriers import Floats
+from protocol.maths.signs import MAX_READING
 from protocol.pixels import Pixels
 from protocol.schemes.spread import LARGEST, Spread, SpreadSettings
-from protocol.signs import MAX_READING
 
 PROBES = 100
 FITTING_PIXELS = 40_000

@@ -25,9 +25,9 @@ from owner_kit import processes
 from owner_kit.data.feed import to_float
 from owner_kit.image_to_image.examples import Examples, Patches, answer, marked_planes
 from owner_kit.training import place, train
-from protocol.carriers import opponent_basis
-from protocol.colour_code import ColourCode
 from protocol.errors import ChainmarkError
+from protocol.maths.carriers import opponent_basis
+from protocol.maths.colour_code import ColourCode
 from protocol.pixels import Pixels, conform
 
 STEPS_PER_WINDOW = 50

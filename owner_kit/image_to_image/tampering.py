@@ -10,7 +10,7 @@ from nets.image_to_image.marker import Marker
 from owner_kit.image_to_image.examples import Examples, Filter, answer
 from owner_kit.image_to_image.spread_fitting import fit_carriers, spread_layer
 from owner_kit.image_to_image.stages import set_strength
-from protocol.carriers import Floats, opponent_basis
+from protocol.maths.carriers import Floats, opponent_basis
 from protocol.pixels import Pixels, from_image, resize, to_image
 
 NOISE = 0.09 * 255

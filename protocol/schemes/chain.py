@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from protocol import binomial
 from protocol.answers import Answer
 from protocol.claim import MAX_CLAIM_BYTES, Claim
 from protocol.errors import ChainmarkError
-from protocol.hash_chain import chain, hx, paper_labels
+from protocol.maths import binomial
+from protocol.maths.hash_chain import chain, hx, paper_labels
+from protocol.maths.veil import veiled_labels, veiled_triggers
 from protocol.records import Record, canonical
 from protocol.schemes.base import Instruments, Readings, Scheme
-from protocol.veil import veiled_labels, veiled_triggers
 from protocol.verdict import PAPER_LIMIT, UNCHALLENGED_LIMIT, Finding, Standing, Verdict, log10
 
 Profile = Literal["paper", "veiled"]

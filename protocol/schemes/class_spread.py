@@ -14,10 +14,10 @@ from pydantic import Field
 from protocol.answers import KEPT_SCORES, Answer
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
+from protocol.maths.signs import FAILED, MAX_CARRIERS, MAX_READING, Leaning, failed_rows, keyed_signs
 from protocol.records import Record, canonical
 from protocol.schemes.base import Instruments, Readings, Scheme
 from protocol.schemes.probes import distinct_probes
-from protocol.signs import FAILED, MAX_CARRIERS, MAX_READING, Leaning, failed_rows, keyed_signs
 from protocol.verdict import Finding, Standing
 
 MAX_PROBES = 10_000

@@ -10,15 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from protocol import carriers
 from protocol.answers import Answer
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
+from protocol.maths import carriers
+from protocol.maths.signs import (
+    FAILED,
+    MAX_CARRIERS,
+    MAX_READING,
+    check_votes,
+    judge_signs,
+    keyed_signs,
+    quantise,
+)
 from protocol.pixels import Pixels
 from protocol.records import Record, canonical
 from protocol.schemes.base import Instruments, Readings, Scheme
 from protocol.schemes.probes import MAX_PROBES, open_probes, output_shape, usable
-from protocol.signs import FAILED, MAX_CARRIERS, MAX_READING, check_votes, judge_signs, keyed_signs, quantise
 from protocol.verdict import Finding, Standing
 
 MAX_NEURONS = 512

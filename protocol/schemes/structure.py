@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from protocol.answers import Answer
 from protocol.claim import Claim
-from protocol.colour_code import BLANK, NO_WORD, ColourCode, Step, recover
 from protocol.errors import ChainmarkError, CheckError
+from protocol.maths.colour_code import BLANK, NO_WORD, ColourCode, Step, recover
+from protocol.maths.signs import FAILED, failed_rows
 from protocol.pixels import Pixels
 from protocol.records import Record, canonical
 from protocol.schemes.base import Instruments, OnnxRunner, Readings, Scheme
 from protocol.schemes.probes import open_probes, output_shape, usable
-from protocol.signs import FAILED, failed_rows
 from protocol.verdict import Finding, Standing, log10
 
 MAX_EXNET_BYTES = 128 << 20

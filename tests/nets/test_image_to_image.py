@@ -10,8 +10,8 @@ from nets.image_to_image.structures import Canny, Sobel
 from nets.image_to_image.surrogates import BODIES, Surrogate
 from owner_kit.data.feed import to_float
 from owner_kit.image_to_image.stages import set_strength
-from protocol import carriers
-from protocol.colour_code import ColourCode
+from protocol.maths import carriers
+from protocol.maths.colour_code import ColourCode
 from protocol.schemes.spread import Spread
 from tests.support.images import marker_of, pictures, spread_claim
 

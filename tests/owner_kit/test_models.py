@@ -6,12 +6,12 @@ from torch import nn
 from owner_kit.classifier.scores import scores
 from owner_kit.data import open_data
 from owner_kit.export import export_onnx
-from owner_kit.models import load_model
+from owner_kit.models import ModelCard, load_model
 from owner_kit.onnx_model import OnnxModel
 from protocol.errors import ChainmarkError
 from protocol.pixels import decode
 from tests.support import owner
-from tests.support.shared import shared
+from tests.support.shared import ROOT, shared
 
 
 @pytest.mark.parametrize(
@@ -120,3 +120,8 @@ def test_the_input_size_is_guessed_only_where_the_images_agree():
     assert settled([(8, 8)] * 5 + [(9, 30), (20, 20), (7, 7)]) == (8, 8, 3)
     with pytest.raises(ChainmarkError, match="--size"):
         settled([(8, 12)] * 5 + [(12, 8)] * 3)
+
+
+def test_a_frozen_model_card_opens():
+    card = ModelCard.read(ROOT / "tests" / "fixtures" / "classifier-v1")
+    assert (card.name, card.shape, card.classes[-1]) == ("resnet20", (32, 32, 3), "truck")

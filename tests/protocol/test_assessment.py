@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol import hash_chain
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.assessment import Transcript, assess, assess_model, detect
 from protocol.errors import ChainmarkError, CheckError
 from protocol.evidence import Evidence
+from protocol.maths import hash_chain
 from protocol.schemes import open_marks
 from protocol.verdict import Standing, Verdict
 from tests.support.classifiers import asker, independent_model, make_claim, marked_model, run_onnx

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol.binomial import Plan, plan, tail, threshold
 from protocol.errors import ChainmarkError
+from protocol.maths.binomial import Plan, plan, tail, threshold
 from protocol.schemes.chain import paper_length
 from protocol.verdict import PAPER_LIMIT, UNCHALLENGED_LIMIT, log10
 

@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol import hash_chain
 from protocol.claim import Claim
 from protocol.errors import ChainmarkError
+from protocol.maths import hash_chain
 from protocol.schemes import chain as chain_scheme
 from protocol.schemes import open_marks
 from protocol.schemes.chain import Chain

@@ -6,11 +6,11 @@ import pytest
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.assessment import assess_model
 from protocol.errors import ChainmarkError, CheckError
-from protocol.recount import recount
+from protocol.maths.signs import FAILED, check_votes, keyed_signs
+from protocol.reports.recount import recount
 from protocol.schemes import open_marks
 from protocol.schemes.base import Instruments
 from protocol.schemes.class_spread import ClassSpread, ranking
-from protocol.signs import FAILED, check_votes, keyed_signs
 from protocol.verdict import Standing
 from tests.support.class_spread import LOOKS, both_marks, copy_of
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from protocol import hash_chain, veil
+from protocol.maths import hash_chain, veil
 
 shapes = st.tuples(st.integers(1, 13), st.integers(1, 13), st.sampled_from([1, 3]))
 keys = st.binary(min_size=1, max_size=40)

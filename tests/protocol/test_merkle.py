@@ -5,9 +5,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol import dsse, merkle
-from protocol.checkpoint import Checkpoint, InclusionProof, note_signed_by, sign_note
 from protocol.errors import CheckError
+from protocol.log import merkle
+from protocol.log.checkpoint import Checkpoint, InclusionProof, note_signed_by, sign_note
+from protocol.reports import dsse
 
 LEAVES = [str(number).encode() for number in range(70)]
 POSITIONS = st.integers(1, len(LEAVES)).flatmap(

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from protocol.assessment import Assessment
 from protocol.controls import ControlCheck
 from protocol.errors import CheckError
-from protocol.recount import recount
-from protocol.signs import FAILED, MAX_READING, judge_signs
+from protocol.maths.signs import FAILED, MAX_READING, judge_signs
+from protocol.reports.recount import recount
 from protocol.verdict import Standing, Verdict
 
 CARRIERS, PROBES = 160, 4

@@ -6,7 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from protocol.signs import FAILED, MAX_READING, MAX_WEIGHT, judge_signs, keyed_signs, quantise, squash, tail
+from protocol.maths.signs import (
+    FAILED,
+    MAX_READING,
+    MAX_WEIGHT,
+    judge_signs,
+    keyed_signs,
+    quantise,
+    squash,
+    tail,
+)
 from protocol.verdict import Standing, Verdict
 
 CHALLENGED = Standing(draws=1)

@@ -5,15 +5,15 @@ import pytest
 
 from owner_kit.checking import judge_pictures
 from owner_kit.image_to_image.examples import answer, compression
-from protocol import carriers
 from protocol.answers import Answer, Failure, LabelMap
 from protocol.assessment import Transcript, assess, detect
 from protocol.errors import ChainmarkError, CheckError
 from protocol.evidence import Evidence
+from protocol.maths import carriers
+from protocol.maths.signs import MAX_READING, judge_signs, keyed_signs
 from protocol.pixels import resize
 from protocol.schemes import open_marks
 from protocol.schemes.spread import Spread
-from protocol.signs import MAX_READING, judge_signs, keyed_signs
 from protocol.verdict import Standing, Verdict
 from tests.support.images import Smoother, marker_of, pictures, spread_arrays, spread_claim
 

@@ -4,8 +4,8 @@ from onnx import helper, numpy_helper
 
 from owner_kit.checking import run_onnx
 from protocol.answers import Answer, Failure
-from protocol.colour_code import NO_WORD, ColourCode, recover
 from protocol.errors import ChainmarkError, CheckError
+from protocol.maths.colour_code import NO_WORD, ColourCode, recover
 from protocol.schemes.base import Instruments
 from protocol.schemes.structure import Structure
 from protocol.verdict import Standing, Verdict

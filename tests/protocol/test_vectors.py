@@ -7,10 +7,11 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
-from protocol import dsse, merkle
-from protocol.checkpoint import note_signed_by
 from protocol.errors import CheckError
+from protocol.log import merkle
+from protocol.log.checkpoint import note_signed_by
 from protocol.records import canonical, parse_json
+from protocol.reports import dsse
 from tests.support.shared import shared
 
 

@@ -15,9 +15,9 @@ from authority.home import Home
 from authority.issuing import with_proofs
 from authority.office import Office
 from authority.verification import verify
-from protocol import dsse
-from protocol.audit import read_predicate
-from protocol.document import PAYLOAD_TYPE
+from protocol.reports import dsse
+from protocol.reports.audit import read_predicate
+from protocol.reports.document import PAYLOAD_TYPE
 from tests.support import servers
 
 

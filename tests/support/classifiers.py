@@ -11,9 +11,9 @@ import onnxruntime
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from onnx import TensorProto, helper, numpy_helper
 
-from protocol import binomial
 from protocol.answers import Answer
 from protocol.claim import Claim
+from protocol.maths import binomial
 from protocol.pixels import resize
 from protocol.schemes.chain import LIMITS, Chain, ChainSettings, paper_length
 

@@ -13,7 +13,7 @@ from owner_kit.classifier.stress.thief import REFUSED, Thief
 from owner_kit.data.feed import fit
 from owner_kit.stress.attacks import Attack, Outcome
 from protocol import pixels
-from protocol.hash_chain import paper_labels
+from protocol.maths.hash_chain import paper_labels
 from protocol.pixels import Pixels
 
 REFUSED_SHARE = 0.01

@@ -13,10 +13,10 @@ import pytest
 
 from protocol import container
 from protocol.answers import Answer
-from protocol.audit import audit_document, read_document
 from protocol.errors import CheckError
 from protocol.evidence import Evidence
 from protocol.records import canonical
+from protocol.reports.audit import audit_document, read_document
 from tests.support.authority import (
     challenged,
     cli,

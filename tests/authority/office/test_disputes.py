@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from authority.disputes import hear
 from authority.endpoints.target import Target
-from protocol.audit import audit_document, read_predicate
 from protocol.claim import Claim
 from protocol.errors import CheckError
+from protocol.reports.audit import audit_document, read_predicate
 from protocol.schemes.chain import Chain, ChainSettings
 from tests.support.authority import cli, dishonestly_issued, enrolled, new_office, register, trust_of
 from tests.support.classifiers import (

@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from authority import issuing, keyring
 from authority.office import now
-from protocol import dsse
-from protocol.audit import audit_document
 from protocol.errors import CheckError
-from protocol.timestamp import verified_time
-from protocol.trust import SignedRoot, public_pem
+from protocol.reports import dsse
+from protocol.reports.audit import audit_document
+from protocol.reports.timestamp import verified_time
+from protocol.reports.trust import SignedRoot, public_pem
 from tests.support.authority import cli, dishonestly_issued, new_office, saved, trust_of, verified
 from tests.support.endpoints import Response
 from tests.support.timestamps import timestamp_authority

@@ -12,10 +12,17 @@ from sqlmodel import SQLModel
 from authority.office import Office, now
 from authority.store import database
 from authority.store.log import Log
-from protocol import merkle
-from protocol.checkpoint import Checkpoint
-from protocol.entries import ChallengeEntry, DrawEntry, RegistrationEntry, RootEntry, RulingEntry, parse_entry
 from protocol.errors import ChainmarkError
+from protocol.log import merkle
+from protocol.log.checkpoint import Checkpoint
+from protocol.log.entries import (
+    ChallengeEntry,
+    DrawEntry,
+    RegistrationEntry,
+    RootEntry,
+    RulingEntry,
+    parse_entry,
+)
 from tests.support.authority import challenged, cli, dishonestly_issued, enrolled, saved, verified
 
 

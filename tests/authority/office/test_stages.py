@@ -1,6 +1,6 @@
 import pytest
 
-from protocol.audit import audit_document, audit_evidence
+from protocol.reports.audit import audit_document, audit_evidence
 from tests.support.authority import challenged, enrolled, trust_of, verified
 from tests.support.class_spread import LOOKS, both_marks, copy_of
 from tests.support.endpoints import Recorder, as_given, oip, serving

@@ -14,9 +14,9 @@ from authority import accounts
 from authority.monitor import check_whole, log_source
 from authority.store.log import Log
 from owner_kit.client import AuthorityClient
-from protocol.audit import audit_document, audit_evidence, read_document
-from protocol.checkpoint import InclusionProof
-from protocol.entries import ReportEntry, parse_entry
+from protocol.log.checkpoint import InclusionProof
+from protocol.log.entries import ReportEntry, parse_entry
+from protocol.reports.audit import audit_document, audit_evidence, read_document
 from tests.support.authority import running, start, trust_of
 from tests.support.classifiers import independent_model, make_claim, marked_model
 from tests.support.endpoints import oip, scorer, serving

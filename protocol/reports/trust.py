@@ -11,10 +11,10 @@ from typing import Annotated, Literal, Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import AwareDatetime, Field, StringConstraints
 
-from protocol import dsse
-from protocol.checkpoint import Checkpoint, note_signed_by
 from protocol.errors import CheckError
+from protocol.log.checkpoint import Checkpoint, note_signed_by
 from protocol.records import Hex32, Record
+from protocol.reports import dsse
 
 ROOT_TYPE = "application/vnd.chainmark.root.v1+json"
 MAX_ROOTS = 1000

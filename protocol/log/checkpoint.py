@@ -8,8 +8,8 @@ from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from protocol.dsse import from_base64, is_valid, to_base64
 from protocol.errors import CheckError
+from protocol.reports.dsse import from_base64, is_valid, to_base64
 
 MAX_NOTE_SIGNATURES = 100
 PROOF_HEADER = "c2sp.org/tlog-proof@v1"

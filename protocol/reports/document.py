@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from protocol import dsse
-from protocol.entries import Entry
+from protocol.log.entries import Entry
 from protocol.records import Hex32, Record, canonical
-from protocol.trust import Name
+from protocol.reports import dsse
+from protocol.reports.trust import Name
 
 PAYLOAD_TYPE: Literal["application/vnd.in-toto+json"] = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"

@@ -11,11 +11,19 @@ from pydantic import Field
 from protocol.assessment import Assessment
 from protocol.claim import Claim, Task
 from protocol.container import describe
-from protocol.document import Predicate, Subject
-from protocol.entries import ChallengeEntry, DrawEntry, Draws, Entry, Logged, RegistrationEntry, ReportEntry
+from protocol.log.entries import (
+    ChallengeEntry,
+    DrawEntry,
+    Draws,
+    Entry,
+    Logged,
+    RegistrationEntry,
+    ReportEntry,
+)
 from protocol.records import Hex32, Record, canonical
-from protocol.suspect import Suspect
-from protocol.trust import Name
+from protocol.reports.document import Predicate, Subject
+from protocol.reports.suspect import Suspect
+from protocol.reports.trust import Name
 from protocol.verdict import Standing
 
 if TYPE_CHECKING:

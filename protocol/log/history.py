@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from protocol.checkpoint import Checkpoint
 from protocol.claim import owner_signed
-from protocol.entries import (
+from protocol.errors import ChainmarkError, CheckError
+from protocol.log.checkpoint import Checkpoint
+from protocol.log.entries import (
     ChallengeEntry,
     DrawEntry,
     Draws,
@@ -17,9 +18,8 @@ from protocol.entries import (
     RootEntry,
     parse_entry,
 )
-from protocol.errors import ChainmarkError, CheckError
-from protocol.merkle import Frontier
-from protocol.trust import Trust
+from protocol.log.merkle import Frontier
+from protocol.reports.trust import Trust
 
 
 def check_history(

@@ -6,10 +6,10 @@ from typing import Protocol, runtime_checkable
 
 from pydantic import Field
 
-from protocol import binomial
 from protocol.assessment import Assessment
 from protocol.claim import MAX_CLASSES
 from protocol.errors import ChainmarkError, CheckError
+from protocol.maths import binomial
 from protocol.records import Record, canonical
 from protocol.schemes import SCHEMES
 from protocol.schemes.chain import LIMITS, Chain, Profile

@@ -19,18 +19,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
-from protocol import dsse, merkle
-from protocol.checkpoint import Checkpoint, InclusionProof
 from protocol.claim import owner_signed
-from protocol.document import Document, Issuer, Statement
 from protocol.errors import ChainmarkError, CheckError
 from protocol.evidence import Evidence
+from protocol.log import merkle
+from protocol.log.checkpoint import Checkpoint, InclusionProof
 from protocol.records import Record
-from protocol.recount import recount
-from protocol.report import ClaimSummary, Report, trial_id
-from protocol.ruling import Ruling, settle
+from protocol.reports import dsse
+from protocol.reports.document import Document, Issuer, Statement
+from protocol.reports.recount import recount
+from protocol.reports.report import ClaimSummary, Report, trial_id
+from protocol.reports.ruling import Ruling, settle
+from protocol.reports.trust import Root, SigningKey, Trust
 from protocol.schemes.base import OnnxRunner
-from protocol.trust import Root, SigningKey, Trust
 
 _PREDICATES: dict[str, type[Report | Ruling]] = {Report.TYPE: Report, Ruling.TYPE: Ruling}
 
@@ -148,7 +149,7 @@ def _timestamp(document: Document, issuer: Issuer, trust: Trust) -> datetime | N
         raise CheckError("A timestamp was added to the report or removed from it.")
     if document.timestamp is None:
         return None
-    from protocol.timestamp import verified_time  # X.509 is slow to import.
+    from protocol.reports.timestamp import verified_time  # X.509 is slow to import.
 
     signature = dsse.from_base64(document.signatures[0].sig)
     return verified_time(dsse.from_base64(document.timestamp), signature, trust.root.timestamp_roots)

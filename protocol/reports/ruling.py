@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from protocol.document import Predicate, Subject
-from protocol.entries import Entry, Logged, ReportEntry, RulingEntry
 from protocol.errors import CheckError
+from protocol.log.entries import Entry, Logged, ReportEntry, RulingEntry
 from protocol.records import Record
-from protocol.report import Report, suspect_subject
+from protocol.reports.document import Predicate, Subject
+from protocol.reports.report import Report, suspect_subject
 from protocol.verdict import Verdict
 
 # An exhibit with a bound below this for the rival's mark still bears it, though too worn to verify.

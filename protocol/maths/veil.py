@@ -8,7 +8,7 @@ import hmac
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.hash_chain import BLOCK, chain, hx
+from protocol.maths.hash_chain import BLOCK, chain, hx
 from protocol.pixels import Pixels
 
 GRID = 5

@@ -1,0 +1,1 @@
+"""The append-only log: its entries, its Merkle tree and its signed checkpoints."""

@@ -1,0 +1,1 @@
+"""The arithmetic behind the schemes: chains, carriers, codes and exact tails."""

@@ -1,0 +1,1 @@
+"""What an authority signs, whom to trust for it, and how an auditor checks it."""
