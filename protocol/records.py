@@ -48,7 +48,7 @@ def parse_json(data: bytes, what: str) -> Any:
         value = json.loads(data, object_pairs_hook=_without_repeats)
         _check_depth(value)
     except (ValueError, RecursionError) as error:
-        raise ChainmarkError(f"{what} is not valid JSON ({first_line(error)}). Get a fresh copy.") from None
+        raise ChainmarkError(f"{what} is not valid JSON ({first_line(error)}). Mend or replace it.") from None
     return value
 
 

@@ -109,8 +109,9 @@ def combine(patterns: Tensor, weights: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Reading:
     fits: Tensor  # for each picture and codeword, how much of that mark is there: about 1 for all of it
-    presence: Tensor  # for each picture, how far the best fit stands out from its own colour detail
+    presence: Tensor  # for each picture, its best fit, with every pattern held below LOUDEST
     structure: Tensor  # logits, for each pixel
+    patterns: Tensor  # the middling detail of those that it looked for
 
 
 class EXNet(nn.Module):
@@ -138,7 +139,6 @@ class EXNet(nn.Module):
         self.register_buffer("planes", planes, persistent=False)
         self.register_buffer("least_presence", torch.tensor(0.0))
         self.amplitude = rms * math.sqrt(channels / self.words[0].numel())
-        self.log_trust = nn.Parameter(torch.zeros(self.words.shape[1:]))
 
     def weights(self, words: Tensor) -> Tensor:
         """For each codeword, the matrix from patterns of unit power to the mark in the picture's channels."""
@@ -154,10 +154,9 @@ class EXNet(nn.Module):
             brightness, colour, patterns = detail.tensor_split([1, 1 + len(self.planes)], 1)
             # A photograph's own colour detail mostly follows its shading.
             colour = (colour - shading * brightness / 4) / self.amplitude
-            found, unexplained = _regress(patterns, colour, heed.sigmoid())
-            found, words = (found * self.log_trust.exp()).flatten(1), self.words.flatten(1).T
-            presence = ((found / LOUDEST).tanh() @ words).amax(1) * unexplained.rsqrt()
-        return Reading(found @ words / len(words), presence / len(words), structure)
+            found = _regress(patterns, colour, heed.sigmoid()).flatten(1)
+            words = self.words.flatten(1).T / found.shape[1]
+            return Reading(found @ words, ((found / LOUDEST).tanh() @ words).amax(1), structure, patterns)
 
     def paint(self, words: Tensor, presence: Tensor, structure: Tensor) -> Tensor:
         """Each argument is logits."""
@@ -176,11 +175,8 @@ def middling_detail(planes: Tensor) -> Tensor:
     return smooth - soften(smooth)
 
 
-def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Ridge regression for each picture, in which any two patterns may happen to look alike.
-
-    Returns the coefficients, and the size of what they leave unexplained beside that of a pattern.
-    """
+def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> Tensor:
+    """Ridge regression for each picture, in which any two patterns may happen to look alike."""
     weighted = (patterns * weights).flatten(2)
     gram, moments = weighted @ patterns.flatten(2).mT, weighted @ colour.flatten(2).mT
     identity = torch.eye(gram.shape[1], device=gram.device)
@@ -190,9 +186,7 @@ def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> tuple[Tensor,
     inverse = identity
     for _ in range(INVERSION_STEPS):
         inverse = 2 * inverse - inverse @ damped @ inverse
-    found = inverse @ moments / trace
-    left = (colour.square() * weights).sum((1, 2, 3)) - (found * moments).sum((1, 2))
-    return found, (left.clamp(min=0) * len(identity) / trace.flatten() + 0.25).sqrt()
+    return inverse @ moments / trace
 
 
 class PatchDiscriminator(nn.Sequential):

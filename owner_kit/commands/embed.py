@@ -1,4 +1,5 @@
 import json
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -71,4 +72,6 @@ def _read_names(path: Path) -> list[str]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise click.UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    return [line.strip() for line in lines if line.strip()]
+    if names := [" ".join(unicodedata.normalize("NFC", line).split()) for line in lines if line.strip()]:
+        return names
+    raise click.UsageError(f"{path} is empty. Write one class name on each line.")

@@ -37,7 +37,8 @@ SETTLING = 0.85
 DISCRIMINATOR_FROM = 0.85
 ADVERSARIAL_WEIGHT = 0.01
 VOLUME_WEIGHT = 0.5
-INTRICACY_WEIGHT = 0.15
+INTRICACY_WEIGHT = 0.12
+CONSISTENCY_WEIGHT = 2.0
 CONFIDENCE = 4.0
 PRESENCE_MARGIN = 1.0  # in standard deviations
 STALLED_ACCURACY = 0.55
@@ -56,7 +57,7 @@ class Preset:
 
 
 PRESETS = {
-    "small": Preset((12, 1), (8, 1), 12, steps=3000, batch=8, side=32, rate=2e-3),
+    "small": Preset((12, 1), (8, 1), 12, steps=2000, batch=8, side=32, rate=2e-3),
     "medium": Preset((32, 2), (32, 4), 32, steps=8000, batch=32, side=64, rate=1e-3),
     "paper": Preset((48, 5), (64, 9), 64, steps=60_000, batch=16, side=128, rate=2e-4),
 }
@@ -151,15 +152,12 @@ class StructureTrainer:
     def _joint_loss(self, step: int) -> Tensor:
         _, covers, masks = self._draw()
         patterns, irregularity = _unit_power(self.hnet(covers, masks))
-        words = self._trial_words()
-        weights = self.exnet.weights(words)
         layer = Augmentation(self.side, self.curriculum.current(step), "bilinear")
-        loss, accuracy = self._extraction_loss(
-            layer, covers, combine(patterns, _faded(weights)), masks, words
-        )
+        loss, accuracy = self._extraction_loss(layer, covers, patterns, masks)
         self.curriculum.record(loss, accuracy)
         if step >= DISCRIMINATOR_FROM * self.preset.steps:
-            own, opponent = self.critic.losses(covers, covers + combine(patterns, weights))
+            marked = covers + combine(patterns, self.exnet.weights(self._trial_words()))
+            own, opponent = self.critic.losses(covers, marked)
             loss = loss + own + ADVERSARIAL_WEIGHT * opponent
         return loss + irregularity + INTRICACY_WEIGHT * self.hnet.intricacy()
 
@@ -175,13 +173,13 @@ class StructureTrainer:
 
     def _hardening_loss(self, step: int) -> Tensor:
         inputs, covers, masks = self._draw()
-        words = self._trial_words()
-        half = len(words) // 2
+        half = len(inputs) // 2
         with torch.no_grad():
             plain, copied = self._copy(inputs[half:])
             patterns = torch.cat([self.hnet(covers[:half], masks[:half]), copied])
-        hosts, mark = torch.cat([covers[:half], plain]), combine(patterns, _faded(self.exnet.weights(words)))
-        return self._extraction_loss(Augmentation(self.side), hosts, mark, masks, words)[0]
+        return self._extraction_loss(
+            Augmentation(self.side), torch.cat([covers[:half], plain]), patterns, masks
+        )[0]
 
     def _draw(self) -> list[Tensor]:
         return self.patches.split(self.patches.draw(self.preset.batch, self.side * 5 // 4))
@@ -195,27 +193,40 @@ class StructureTrainer:
         return inputs + outputs[:, : self.channels] / 4, 4 * outputs[:, self.channels :]
 
     def _extraction_loss(
-        self, layer: Augmentation, hosts: Tensor, mark: Tensor, masks: Tensor, words: Tensor
+        self, layer: Augmentation, hosts: Tensor, patterns: Tensor, masks: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The paper's ℓwm and blank loss, and cross-entropy on the codeword behind the picture."""
-        count = len(hosts)
-        stacks = torch.cat([(hosts + mark).clamp(0, 1), masks], 1), torch.cat([hosts, masks], 1)[1::4]
-        shown, masks = layer(torch.cat(stacks)).split([self.channels, 1], 1)
+        """The loss on trial codewords, and the share of all words that the right one beats."""
+        count, words = len(hosts), self._trial_words()
+        marked = (hosts + combine(patterns, _faded(self.exnet.weights(words)))).clamp(0, 1)
+        shown, masks, patterns = layer(torch.cat([marked, masks, patterns], 1)).tensor_split(
+            [self.channels, self.channels + 1], 1
+        )
+        shown = torch.cat([shown, hosts[1::4, :, : self.side, : self.side]])
         shown = shown + NOISE * torch.rand(()) * torch.randn_like(shown)
         reading = self.exnet.read(shown.contiguous(memory_format=torch.channels_last))
-        fits, inside, structure = (
-            reading.fits[:count],
-            (masks[:count] > 0.5).float(),
-            reading.structure[:count],
-        )
+        fits = reading.fits[:count]
         logits = CONFIDENCE * fits / (fits.std(1, keepdim=True) + 0.02)
-        picture = self.exnet.paint(logits.detach(), torch.full_like(logits[:, 0], 10), structure)
+        blank = reading.fits[count:].std(1).mean() / fits.std(1).mean()
+        loss = (
+            F.cross_entropy(logits, words) / 4
+            + self._painting_loss(logits.detach(), reading.structure[:count], masks, words)
+            + blank
+            + CONSISTENCY_WEIGHT * _inconsistency(reading.patterns[:count], middling_detail(patterns))
+        )
+        return loss, (logits < logits.gather(1, words[:, None])).float().mean()
+
+    def _painting_loss(self, logits: Tensor, structure: Tensor, masks: Tensor, words: Tensor) -> Tensor:
+        """The paper's ℓwm, and cross-entropy on the structure behind the picture."""
+        inside = (masks > 0.5).float()
+        picture = self.exnet.paint(logits, torch.full_like(logits[:, 0], 10), structure)
         wanted = 1 + inside * (self.exnet.palette[words][:, :, None, None] - 1)
         painting = ((1 + (self.structure_weight - 1) * inside) * (picture - wanted).square()).mean()
-        finding = F.binary_cross_entropy_with_logits(structure.float(), inside)
-        blank = reading.fits[count:].std(1).mean() / fits.std(1).mean()
-        beaten = (logits < logits.gather(1, words[:, None])).float().mean()
-        return F.cross_entropy(logits, words) / 4 + painting + finding + blank, beaten
+        return painting + F.binary_cross_entropy_with_logits(structure.float(), inside)
+
+
+def _inconsistency(redrawn: Tensor, moved: Tensor) -> Tensor:
+    """A pattern drawn on a moved picture must be the moved pattern, or augmented copies average it away."""
+    return ((redrawn - moved).square().mean((0, 2, 3)) / moved.square().mean((0, 2, 3))).mean()
 
 
 def _unit_power(patterns: Tensor) -> tuple[Tensor, Tensor]:

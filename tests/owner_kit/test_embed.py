@@ -48,7 +48,10 @@ def inputs(tmp_path_factory):
 @pytest.fixture(scope="module")
 def marked(inputs, tmp_path_factory):
     out = tmp_path_factory.mktemp("embed") / "marked.v1"
-    result = owner_kit("embed", *inputs, "--out", f"{out}/", "--json")
+    # As Notepad saves it, with one name pasted from a web page.
+    names = inputs[3].with_name("names.txt")
+    names.write_bytes("\r\n".join([*owner.NAMES[:-1], "cafe\u0301\xa0j ", ""]).encode("utf-8-sig"))
+    result = owner_kit("embed", *inputs, "--class-names", names, "--out", f"{out}/", "--json")
     assert result.exit_code == 0, result.output
     return out, json.loads(result.stdout)
 
@@ -74,7 +77,7 @@ def test_the_secret_lies_beside_the_model_and_nowhere_in_it(marked):
     ]
     assert stat.S_IMODE(claim_file.stat().st_mode) == 0o600
     claim = read_claim(claim_file)
-    assert claim.terms.classes == tuple(owner.NAMES)
+    assert claim.terms.classes == (*owner.NAMES[:-1], "café j")
     shipped = (
         b"".join(path.read_bytes() for path in out.iterdir())
         + json.dumps(printed | {"out": "", "claim": ""}).encode()
@@ -143,6 +146,7 @@ def test_nothing_is_overwritten(marked, inputs, tmp_path):
         ("--std", "0", "--std"),
         ("--scheme", "structure", "does not mark classifiers"),
         ("--class-names", "text.pt", "1 class names"),
+        ("--class-names", "blank.txt", "is empty"),
         ("--max-drop", "-1", "max_drop"),
     ],
 )
@@ -151,6 +155,7 @@ def test_bad_input_is_one_line_before_any_training(inputs, tmp_path, monkeypatch
     monkeypatch.setattr("owner_kit.classifier.teaching.train", None)
     torch.save(nn.Linear(2, 2).state_dict(), "other.pt")
     (tmp_path / "text.pt").write_text("hello")
+    (tmp_path / "blank.txt").touch()
     (tmp_path / "empty").mkdir()
     assert_refused(owner_kit("embed", *inputs, "--out", "out", flag, value), words)
     assert not list(tmp_path.glob("out*"))
