@@ -4,13 +4,20 @@ import json
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 WORK = ROOT / "build" / "benchmarks"
+# Linux counts a parent's memory in its child's peak, so a small process stands between.
+LAUNCHER = r"""
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+took = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+print("\0", os.waitstatus_to_exitcode(status), *took, usage.ru_maxrss / 1024)
+"""
 
 
 @dataclass(frozen=True)
@@ -34,18 +41,18 @@ class Run:
 def run(*command, expect=(0,), **environment):
     """One command of this environment, in a process of its own so that its peak memory is its own."""
     homes = {"OWNER_KIT_HOME": str(WORK / "owner"), "AUTHORITY_HOME": str(WORK / "authority")}
-    program, started = Path(sys.executable).with_name(command[0]), time.perf_counter()
-    with subprocess.Popen(
-        [program, *map(str, command[1:])],
+    program = Path(sys.executable).with_name(command[0])
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", LAUNCHER, program, *map(str, command[1:])],
         env=os.environ | homes | environment,
         stdout=subprocess.PIPE,
         text=True,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in expect:
-        raise RuntimeError(f"{command[:2]} exited with {os.waitstatus_to_exitcode(status)}")
-    return Run(output, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    )
+    output, _, usage = done.stdout.rpartition("\0")
+    code, *cost = map(float, usage.split())
+    if code not in expect:
+        raise RuntimeError(f"{command[:2]} exited with {code:g}")
+    return Run(output, *cost)
 
 
 def kept(name, measure):

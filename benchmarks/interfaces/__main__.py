@@ -25,18 +25,18 @@ def commands(name, command):
     return [found for pair in below for found in commands(*pair)]
 
 
+def duration(seconds):
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"
+
+
 def print_table(small, large):
     """Returns the rows that grow too fast."""
-    print(
-        "| What | Input | s | s, ×10 | MiB | MiB, ×10 | Baseline | Times as fast | At ×10 |\n"
-        + "|---" * 9
-        + "|"
-    )
+    print("| What | Input | Time | ×10 | MiB | ×10 | Baseline | Times as fast | ×10 |\n" + "|---" * 9 + "|")
     steep = []
     for name, one in small.items():
         ten = large[name]
         times, memory = (
-            (f"{row.seconds:.3g}" for row in (one, ten)),
+            (duration(row.seconds) for row in (one, ten)),
             (f"{row.peak_mb:.0f}" for row in (one, ten)),
         )
         ratios = (f"{row.baseline.seconds / row.seconds:.2g}" for row in (one, ten))

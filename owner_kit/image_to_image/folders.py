@@ -1,5 +1,6 @@
 """Marking a folder of finished pictures."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from owner_kit.image_to_image.examples import answer
 from owner_kit.limits import read_limited
 from owner_kit.progress import tracked
 from protocol.errors import ChainmarkError
-from protocol.pixels import decode, encode
+from protocol.pixels import Pixels, decode, encode
 
 
 def mark_folder(marker: Marker, source: Path, destination: Path) -> tuple[int, int]:
@@ -21,16 +22,29 @@ def mark_folder(marker: Marker, source: Path, destination: Path) -> tuple[int, i
     """
     plan = _plan(source, destination)
     pending = [(target, original) for target, original in plan.items() if not target.exists()]
-    for target, original in tracked(pending, "Marking"):
-        picture = decode(read_limited(original), str(original))
-        if picture.shape[2] > marker.channels and (picture != picture[..., :1]).any():
-            raise ChainmarkError(f"{original} is in colour, and this mark is for a model with grey outputs.")
-        picture = np.broadcast_to(picture[..., : marker.channels], (*picture.shape[:2], marker.channels))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_save(str(target), overwrite=False, overwrite_part=True) as file:
-            assert file
-            file.write(encode(answer(marker, picture[None])[0], compress_level=1))
+    # Encoding a picture takes as long as marking it, so one is written while the next is marked.
+    with ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(lambda: None)
+        for target, original in tracked(pending, "Marking"):
+            marked = answer(marker, _read(original, marker.channels)[None])[0]
+            writing.result()
+            writing = writer.submit(_write, target, marked)
+        writing.result()
     return len(pending), len(plan) - len(pending)
+
+
+def _read(path: Path, channels: int) -> Pixels:
+    picture = decode(read_limited(path), str(path))
+    if picture.shape[2] > channels and (picture != picture[..., :1]).any():
+        raise ChainmarkError(f"{path} is in colour, and this mark is for a model with grey outputs.")
+    return np.broadcast_to(picture[..., :channels], (*picture.shape[:2], channels))
+
+
+def _write(path: Path, picture: Pixels) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_save(str(path), overwrite=False, overwrite_part=True) as file:
+        assert file
+        file.write(encode(picture, compress_level=1))
 
 
 def _plan(source: Path, destination: Path) -> dict[Path, Path]:

@@ -5,6 +5,7 @@ arrays, for the detector, and on torch tensors, for the marker.
 """
 
 import math
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -30,20 +31,32 @@ def opponent_basis(channels: int) -> Floats:
     return basis
 
 
-def local_values(padded: Any, xp: ModuleType) -> Any:
+def blur_by_slices(planes: Any, gap: int) -> Any:
+    """Weights 1, 2, 1 at `gap` pixels apart, both ways. It takes `gap` pixels off every side."""
+    rows = planes[..., : -2 * gap, :] + planes[..., gap:-gap, :]
+    rows += planes[..., gap:-gap, :]
+    rows += planes[..., 2 * gap :, :]
+    both = rows[..., : -2 * gap] + rows[..., gap:-gap]
+    both += rows[..., gap:-gap]
+    both += rows[..., 2 * gap :]
+    both /= 16
+    return both
+
+
+def local_values(padded: Any, xp: ModuleType, blur: Callable[[Any, int], Any] = blur_by_slices) -> Any:
     """From N×C×H×W opponent colours, with REACH spare pixels on every side, to N×VALUES×H×W.
 
     In order: the colour; fine brightness detail; middling and coarse detail of each channel; the slope of
     the brightness; and its roughness.
     """
-    fine = _blur(padded, 1)
-    middle = _blur(fine, 2)
+    fine = blur(padded, 1)
+    middle = blur(fine, 2)
     detail = _trim(padded[:, :1], 1) - fine[:, :1]
     near = _trim(fine[:, :1], 4)
     down, across = near[..., 2:, 1:-1] - near[..., :-2, 1:-1], near[..., 1:-1, 2:] - near[..., 1:-1, :-2]
     colour, smooth = _trim(fine, 5), _trim(middle, 3)
-    parts = [colour, _trim(detail, 5), colour - smooth, smooth - _blur(middle, 3)]
-    roughness = _blur(_blur(abs(_trim(detail, 2)), 1), 2)
+    parts = [colour, _trim(detail, 5), colour - smooth, smooth - blur(middle, 3)]
+    roughness = blur(blur(abs(_trim(detail, 2)), 1), 2)
     slope = xp.sqrt(down * down + across * across + 1e-8)  # The floor gives it a derivative at zero.
     return xp.concatenate([*parts, slope, roughness], 1)
 
@@ -88,18 +101,6 @@ def _opponent(picture: Pixels) -> Floats:
 def _on_grid(planes: NDArray[Any]) -> Floats:
     step = math.ceil(min(planes.shape[:2]) / GRID)
     return planes[::step, ::step].reshape(-1, planes.shape[2])
-
-
-def _blur(planes: Any, gap: int) -> Any:
-    """Weights 1, 2, 1 at `gap` pixels apart, both ways. It takes `gap` pixels off every side."""
-    rows = planes[..., : -2 * gap, :] + planes[..., gap:-gap, :]
-    rows += planes[..., gap:-gap, :]
-    rows += planes[..., 2 * gap :, :]
-    both = rows[..., : -2 * gap] + rows[..., gap:-gap]
-    both += rows[..., gap:-gap]
-    both += rows[..., 2 * gap :]
-    both /= 16
-    return both
 
 
 def _trim(planes: Any, margin: int) -> Any:

@@ -5,7 +5,7 @@ A reading is how far one answer's ranking of the classes lies from the committed
 ranking of one class, so scores only deepen the same test.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +23,7 @@ from protocol.verdict import Finding, Standing
 MAX_PROBES = 10_000
 MAX_LOOKS = 4
 UNIT_WEIGHT = 1000
+UNKNOWN = -1  # a rank past the end of an answer, or a class that the claim lacks: it says nothing
 
 
 class Look(Record):
@@ -63,26 +64,23 @@ class ClassSpread(Scheme):
         return tuple(look.probes for look in self.settings.looks)
 
     def detect(self, answers: Sequence[Answer], instruments: Instruments) -> Readings:
-        readings = np.full((len(answers), self.codes.shape[1]), FAILED, np.int64)
+        classes, depths = (
+            np.full((len(answers), len(self.weights)), UNKNOWN),
+            np.zeros(len(answers), np.int64),
+        )
         for index, answer in enumerate(answers):
-            if answer.label is not None:
-                readings[index] = self._read(index, ranking(answer), instruments.class_of)
-        return readings
+            found = [instruments.class_of(label) for label in ranking(answer)[: len(self.weights)]]
+            classes[index, : len(found)] = [UNKNOWN if known is None else known for known in found]
+            depths[index] = len(found)
+        weights = self.weights[depths - 1] * (classes != UNKNOWN)
+        totals = np.einsum("pr,prk->pk", weights, self.codes[classes] - self.expected)
+        readings = ((totals + UNIT_WEIGHT // 2) // UNIT_WEIGHT).clip(-MAX_READING, MAX_READING)
+        return np.where(depths[:, None] > 0, readings, FAILED)
 
     def judge(self, readings: Readings, standing: Standing) -> Finding:
         """The best look, with its bound multiplied by the number of looks, whichever of them were taken."""
         findings = (self._judge_look(look, readings[: look.probes], standing) for look in self.settings.looks)
         return min(findings, key=lambda finding: (*finding.precedence, -finding.queries))
-
-    def _read(self, index: int, labels: Sequence[str], class_of: Callable[[str], int | None]) -> Readings:
-        """A class that the claim does not know says nothing."""
-        classes = [class_of(label) for label in labels[: len(self.weights)]]
-        ranks = [rank for rank, known in enumerate(classes) if known is not None]
-        surprises = (
-            self.codes[[known for known in classes if known is not None]] - self.expected[index, ranks]
-        )
-        total: Readings = self.weights[len(classes) - 1, ranks] @ surprises
-        return ((total + UNIT_WEIGHT // 2) // UNIT_WEIGHT).clip(-MAX_READING, MAX_READING)
 
     def _judge_look(self, look: Look, readings: Readings, standing: Standing) -> Finding:
         failed, features = failed_rows(readings), self.features[: look.probes]
@@ -94,7 +92,8 @@ class ClassSpread(Scheme):
 
 def ranking(answer: Answer) -> list[str]:
     """The label, then the other classes by score, as far as no two scores tie."""
-    assert answer.label is not None
+    if answer.label is None:
+        return []
     scores = answer.scores
     others = sorted(set(scores) - {answer.label}, key=scores.__getitem__, reverse=True)
     ties = (place for place, (a, b) in enumerate(pairwise(others)) if scores[a] == scores[b])

@@ -104,7 +104,8 @@ def test_a_ranking_ends_where_scores_tie(scores, order):
 
 def test_a_reading_follows_the_format():
     mark, answer = ClassSpread(CLAIM), Answer("2", scores={"2": 3.0, "unknown": 2.0, "5": 1.0})
-    readings = mark.detect([answer, replace(answer, label=None, failure=Failure.UNKNOWN_LABEL)], BY_INDEX)
+    failed = replace(answer, label=None, failure=Failure.UNKNOWN_LABEL)
+    readings = mark.detect([answer] + [failed] * (LOOKS[-1] - 1), BY_INDEX)
     assert readings[0].tolist() == [-115, -115, 785, -115, -115, 135, -115, -115, -115, -115]
     assert (readings[1] == FAILED).all()
 
