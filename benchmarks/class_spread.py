@@ -34,9 +34,13 @@ def embed(out):
     return done.json() | done.cost()
 
 
-def measure(key):
+def marked_with_both(key):
     out = WORK / f"resnet20-both-{key}"
-    made = kept(out.name, lambda: embed(out))
+    return out, kept(out.name, lambda: embed(out))
+
+
+def measure(key):
+    out, made = marked_with_both(key)
     print(
         json.dumps({name: made[name] for name in ("accuracy_after", "cpu_seconds", "findings")}), flush=True
     )

@@ -23,7 +23,7 @@ KINDS = {
     "veiled": CLASSIFIER,
     "chain and spread": f"{CLASSIFIER} --authority {{url}}",
     "spread": f"{IMAGE_MODEL} --authority {{url}}",
-    "structure": f"{IMAGE_MODEL} --authority {{url}} --scheme structure --steps 300 --psnr 30",
+    "structure": f"{IMAGE_MODEL} --authority {{url}} --scheme structure --steps 150 --psnr 30",
 }
 
 

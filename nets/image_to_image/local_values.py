@@ -20,12 +20,14 @@ class LocalValues(nn.Module):
         with torch.autocast(images.device.type, enabled=False):
             opponent = (self.basis @ images.float().flatten(2)).view(images.shape)
             padded = F.pad(opponent, [carriers.REACH] * 4, "replicate")
-            # Slices run twice as fast in torch, but take twice as long to export.
-            blur = _blur_by_convolution if torch.compiler.is_compiling() else carriers.blur_by_slices
             values: Tensor = carriers.local_values(padded, torch, blur)
         return values
 
 
-def _blur_by_convolution(planes: Tensor, gap: int) -> Tensor:
+def blur(planes: Tensor, gap: int) -> Tensor:
+    """The protocol's slices run twice as fast in torch as a convolution, but take twice as long to export."""
+    if not torch.compiler.is_compiling():
+        sliced: Tensor = carriers.blur_by_slices(planes, gap)
+        return sliced
     weights, channels = planes.new_tensor([0.25, 0.5, 0.25]), planes.shape[1]
     return F.conv2d(planes, weights.outer(weights).expand(channels, 1, 3, 3), dilation=gap, groups=channels)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from nets.image_to_image.backbones import STRIDES_OF_REACH
 from nets.image_to_image.local_values import LocalValues
-from nets.image_to_image.structure import HNet
+from nets.image_to_image.structure import Hider
 from nets.image_to_image.structures import REACH as STRUCTURE_REACH
 from nets.image_to_image.structures import Regions
 from protocol.maths import carriers
@@ -72,7 +72,7 @@ class SpreadLayer(Layer):
 class StructureLayer(Layer):
     """HNet with its codeword folded in."""
 
-    def __init__(self, hnet: HNet, structure: nn.Module) -> None:
+    def __init__(self, hnet: Hider, structure: nn.Module) -> None:
         super().__init__()
         self.hnet, self.structure = hnet, structure
         self.reach = hnet.stride * (STRIDES_OF_REACH + math.ceil(STRUCTURE_REACH / hnet.stride))

@@ -7,7 +7,7 @@ therefore yields the exact colour, where an analogue colour would fade with them
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nets.image_to_image.backbones import ResidualAutoencoder, UNet
-from nets.image_to_image.local_values import LocalValues
+from nets.image_to_image.local_values import LocalValues, blur
 from nets.image_to_image.structures import soften
 from protocol.maths.colour_code import ColourCode
 
@@ -26,8 +26,8 @@ SHARPNESS = 256
 # The generator of the even words of BCH(31, 21). Any two of its multiples differ in at least six places.
 GENERATOR = 0b100110111011
 RIDGE, INVERSION_STEPS = 0.05, 9
-# A photograph can resemble a few patterns strongly, so none counts for more than this toward presence.
-LOUDEST = 0.3
+RIPPLES = tuple(range(11, 36, 2))  # how many crests lie between black and white
+FORGIVEN = 3  # how many of its signs a mark may get quite wrong and still count as present
 # The spread of each local value over photographs, by the number of channels.
 TYPICAL_VALUES = {
     1: (0.25, 0.015, 0.015, 0.015, 0.06, 0.015),
@@ -69,7 +69,25 @@ class _Features(nn.Module):
         return F.relu(2 * self.direct(given) + self.body(given))
 
 
-class HNet(nn.Module):
+class Hider(nn.Module):
+    """From a picture and its mask to patterns, which its last layer, `head`, mixes."""
+
+    head: nn.Conv2d
+    stride = 2
+
+    def intricacy(self) -> Tensor | float:
+        """A penalty on patterns that a copy would be slow to learn."""
+        return 0.0
+
+    def fold(self, weights: Tensor) -> None:
+        """Once the codeword is known, keep only these sums of the patterns: one column for each channel."""
+        head = self.head
+        for name, parameter in list(head.named_parameters()):
+            setattr(head, name, nn.Parameter(torch.tensordot(weights.T, parameter.detach(), 1)))
+        head.out_channels = weights.shape[1]
+
+
+class HNet(Hider):
     """With `sees` of 1 it looks at brightness alone."""
 
     def __init__(self, sees: int, patterns: int, width: int, depth: int) -> None:
@@ -80,23 +98,49 @@ class HNet(nn.Module):
 
     def forward(self, images: Tensor, mask: Tensor) -> Tensor:
         seen = images.mean(1, keepdim=True) if self.sees == 1 else images
-        patterns: Tensor = self.head(self.features(seen, mask))
-        return patterns * (OFF_STRUCTURE + (1 - OFF_STRUCTURE) * soften(mask))
+        return _on_structure(self.head(self.features(seen, mask)), mask)
 
     def intricacy(self) -> Tensor:
-        """Patterns that need large weights, or the convolutional body, are the last that a copy learns."""
         direct, body, head = (
             torch.stack([weight.square().sum() for weight in part.parameters() if weight.ndim > 1]).sum()
             for part in (self.features.direct, self.features.body, self.head)
         )
         return (4 * direct + body + head) / self.head.out_channels
 
-    def fold(self, weights: Tensor) -> None:
-        """Once the codeword is known, keep only these sums of the patterns: one column for each channel."""
-        head = self.head
-        for name, parameter in list(head.named_parameters()):
-            setattr(head, name, nn.Parameter(torch.tensordot(weights.T, parameter.detach(), 1)))
-        head.out_channels = weights.shape[1]
+
+class Ripples(Hider):
+    """For grey pictures: fine ripples along the contours of broad brightness.
+
+    There the mark must share one plane with the picture. Whatever HNet draws from the picture's detail is
+    changed by the mark and confused with that detail. Ripples are neither, but no small copy learns them.
+    """
+
+    def __init__(self, patterns: int) -> None:
+        super().__init__()
+        self.head = nn.Conv2d(2 * len(RIPPLES), patterns, 1, bias=False)
+        # About unit power, once broad waves are taken out.
+        nn.init.dirac_(self.head.weight).data.mul_(6)
+
+    def forward(self, images: Tensor, mask: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, enabled=False):
+            broad = _blurred(images.float().mean(1, keepdim=True), (1, 2, 3))
+            phases = 2 * math.pi * broad * broad.new_tensor(RIPPLES)[:, None, None]
+            waves = torch.stack([phases.sin(), phases.cos()], 2).flatten(1, 2)
+            patterns = _on_structure(
+                self.head(waves.contiguous(memory_format=torch.channels_last)), mask.float()
+            )
+            return patterns - _blurred(patterns, (1, 2))
+
+
+def _on_structure(patterns: Tensor, mask: Tensor) -> Tensor:
+    return patterns * (OFF_STRUCTURE + (1 - OFF_STRUCTURE) * soften(mask))
+
+
+def _blurred(planes: Tensor, gaps: Sequence[int]) -> Tensor:
+    planes = F.pad(planes, [sum(gaps)] * 4, "replicate")
+    for gap in gaps:
+        planes = blur(planes, gap)
+    return planes
 
 
 def combine(patterns: Tensor, weights: Tensor) -> Tensor:
@@ -109,7 +153,7 @@ def combine(patterns: Tensor, weights: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Reading:
     fits: Tensor  # for each picture and codeword, how much of that mark is there: about 1 for all of it
-    presence: Tensor  # for each picture, its best fit, with every pattern held below LOUDEST
+    presence: Tensor  # for each picture, how far the best codeword stands out from its own colour detail
     structure: Tensor  # logits, for each pixel
     patterns: Tensor  # the middling detail of those that it looked for
 
@@ -126,7 +170,7 @@ class EXNet(nn.Module):
     least_presence: Tensor
 
     def __init__(
-        self, hnet: HNet, planes: Tensor, rms: float, code: ColourCode, width: int, blocks: int
+        self, hnet: Hider, planes: Tensor, rms: float, code: ColourCode, width: int, blocks: int
     ) -> None:
         super().__init__()
         self.hnet, (count, channels) = hnet, planes.shape
@@ -154,9 +198,13 @@ class EXNet(nn.Module):
             brightness, colour, patterns = detail.tensor_split([1, 1 + len(self.planes)], 1)
             # A photograph's own colour detail mostly follows its shading.
             colour = (colour - shading * brightness / 4) / self.amplitude
-            found = _regress(patterns, colour, heed.sigmoid()).flatten(1)
-            words = self.words.flatten(1).T / found.shape[1]
-            return Reading(found @ words, ((found / LOUDEST).tanh() @ words).amax(1), structure, patterns)
+            found, unexplained = _regress(patterns, colour, heed.sigmoid())
+            found, words = found.flatten(1), self.words.flatten(1)
+            fits = found @ words.T / words.shape[1]
+            # A photograph can resemble some patterns strongly, so presence rests on the weaker half.
+            agreement = (found * words[fits.argmax(1)]).sort(1).values
+            presence = agreement[:, FORGIVEN : words.shape[1] // 2].mean(1) * unexplained.rsqrt()
+        return Reading(fits, presence, structure, patterns)
 
     def paint(self, words: Tensor, presence: Tensor, structure: Tensor) -> Tensor:
         """Each argument is logits."""
@@ -175,8 +223,11 @@ def middling_detail(planes: Tensor) -> Tensor:
     return smooth - soften(smooth)
 
 
-def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> Tensor:
-    """Ridge regression for each picture, in which any two patterns may happen to look alike."""
+def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Ridge regression for each picture, in which any two patterns may happen to look alike.
+
+    Returns the coefficients, and the size of what they leave unexplained beside that of a pattern.
+    """
     weighted = (patterns * weights).flatten(2)
     gram, moments = weighted @ patterns.flatten(2).mT, weighted @ colour.flatten(2).mT
     identity = torch.eye(gram.shape[1], device=gram.device)
@@ -186,7 +237,9 @@ def _regress(patterns: Tensor, colour: Tensor, weights: Tensor) -> Tensor:
     inverse = identity
     for _ in range(INVERSION_STEPS):
         inverse = 2 * inverse - inverse @ damped @ inverse
-    return inverse @ moments / trace
+    found = inverse @ moments / trace
+    left = (colour.square() * weights).sum((1, 2, 3)) - (found * moments).sum((1, 2))
+    return found, (left.clamp(min=0) * len(identity) / trace.flatten() + 0.25).sqrt()
 
 
 class PatchDiscriminator(nn.Sequential):

@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from nets.image_to_image.marker import Layer, Marker
+from nets.image_to_image.structure import Ripples
 from nets.image_to_image.structures import EDGES
 from owner_kit import processes
 from owner_kit.checking import judge_pictures, run_onnx
@@ -144,7 +145,13 @@ class _Marking:
             set_strength(layers["spread"].requires_grad_(False), outputs, self.psnrs["spread"])
         if self.structure:
             layers["structure"] = self.structure.layer(Structure(self.claim).word)
-            card |= {"hider": self.preset.hider, "hider_sees": 1, "structure": self.request.options.structure}
+            card |= {
+                "hider": self.preset.hider,
+                "drawn_from": "contours"
+                if isinstance(self.structure.trainer.hnet, Ripples)
+                else "brightness",
+                "structure": self.request.options.structure,
+            }
             set_strength(layers["structure"], outputs, self.psnrs["structure"])
         marker = Marker(layers, card["channels"])
         place(marker)

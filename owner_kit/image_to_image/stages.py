@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from nets.image_to_image.marker import Layer, Marker, SpreadLayer, StructureLayer
-from nets.image_to_image.structure import HNet
+from nets.image_to_image.structure import HNet, Ripples
 from nets.image_to_image.structures import EDGES, Regions
 from owner_kit import processes
 from owner_kit.data.feed import to_float
@@ -35,7 +35,7 @@ class MarkerCard(Record):
     neurons: int | None = None
     hider: tuple[int, int] | None = None
     structure: str | None = None
-    hider_sees: Literal[1, 3] | None = None  # null stands for `channels`
+    drawn_from: Literal["channels", "brightness", "contours"] = "channels"
 
 
 def structure_finder(name: str) -> nn.Module:
@@ -81,7 +81,12 @@ def load_marker(out: str | os.PathLike[str]) -> Marker:
         if card.neurons:
             layers["spread"] = SpreadLayer(card.channels, card.neurons)
         if card.hider and card.structure:
-            hnet = HNet(card.hider_sees or card.channels, card.channels, *card.hider)
+            sees = card.channels if card.drawn_from == "channels" else 1
+            hnet = (
+                Ripples(card.channels)
+                if card.drawn_from == "contours"
+                else HNet(sees, card.channels, *card.hider)
+            )
             layers["structure"] = StructureLayer(hnet, structure_finder(card.structure))
         marker = Marker(layers, card.channels)
         marker.load_state_dict(safetensors.torch.load_file(path))

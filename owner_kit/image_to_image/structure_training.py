@@ -16,6 +16,7 @@ from nets.image_to_image.structure import (
     EXNet,
     HNet,
     PatchDiscriminator,
+    Ripples,
     combine,
     middling_detail,
     spelled_words,
@@ -115,7 +116,7 @@ class StructureTrainer:
         patterns = spelled_words(code.bits, len(planes)).shape[1]
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            self.hnet = HNet(1, patterns, *preset.hider)
+            self.hnet = Ripples(patterns) if len(planes) == 1 else HNet(1, patterns, *preset.hider)
             self.exnet = EXNet(self.hnet, planes, self.rms, code, *preset.extractor)
             self.critic = PatchDiscriminator(self.channels, preset.extractor[0])
             self.surrogate = BODIES["trial"](self.channels, self.channels + patterns, preset.surrogate_width)

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from nets.image_to_image.augmentation import Augmentation
 from nets.image_to_image.marker import PEAK, Marker, StructureLayer
-from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, combine, spelled_words
+from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, Ripples, combine, spelled_words
 from nets.image_to_image.structures import Canny, Sobel
 from nets.image_to_image.surrogates import BODIES, Surrogate
 from owner_kit.data.feed import to_float
@@ -120,10 +120,10 @@ def test_no_pixel_moves_far_even_in_pictures_unlike_the_owners():
     assert (marker_of(spread_claim())(harsh) - harsh).abs().max() <= PEAK * 0.01 + 1e-6
 
 
-@pytest.mark.parametrize("depth", [1, 2])
-def test_tiles_leave_no_seams(depth):
+@pytest.mark.parametrize("hider", [lambda: HNet(1, 3, 4, 1), lambda: HNet(3, 3, 4, 2), lambda: Ripples(3)])
+def test_tiles_leave_no_seams(hider):
     torch.manual_seed(0)
-    structure = StructureLayer(HNet(1, 3, 4, depth), Canny())
+    structure = StructureLayer(hider(), Canny())
     set_strength(structure, pictures(8), 38)
     layers = {"spread": marker_of(spread_claim()).layers["spread"], "structure": structure}
     image = photos(1, 150)[..., :131]

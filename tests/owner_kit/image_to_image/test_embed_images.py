@@ -167,7 +167,7 @@ def test_into_weights_ships_weights_that_bear_the_mark(data, tmp_path, authority
 @pytest.mark.parametrize("structure", ["sobel", "tests.support.images:segmenter"])
 def test_both_marks_in_one_claim_through_serve_verify_and_audit(data, tmp_path, authority_url, structure):
     schemes = ["--scheme", "spread", "--scheme", "structure", "--structure", structure]
-    settings = ["--steps", 800, "--psnr", 28, "--authority", authority_url, "--out", tmp_path / "out"]
+    settings = ["--steps", 300, "--psnr", 28, "--authority", authority_url, "--out", tmp_path / "out"]
     done = owner_kit("embed", "--model", "tests.support.images:Smoother", "--data", data, *schemes, *settings)
     assert done.exit_code == 0, done.output
     report, home = tmp_path / "report.json", tmp_path / "authority"
@@ -191,6 +191,16 @@ def test_both_marks_in_one_claim_through_serve_verify_and_audit(data, tmp_path, 
     images = pictures(2, seed=3)
     module = answer(nn.Sequential(Smoother(), load_marker(tmp_path / "out")), images)
     assert psnr(module, OnnxModel(tmp_path / "out" / "model.onnx").run(images)) > 50
+
+
+@pytest.mark.slow
+def test_grey_pictures_carry_the_structure_mark(tmp_path, authority_url):
+    data = write_pictures(tmp_path / "grey", 20, channels=1)
+    settings = {"schemes": ["structure"], "structure": "canny", "steps": 200, "psnr": 34}
+    done = embed(nn.Identity(), data, tmp_path / "out", authority=authority_url, **settings)
+    assert (done.check.verdict, done.check.finding.statistic["bits"]) == ("indicated", 11)
+    images = pictures(2, channels=1, seed=3)
+    assert psnr(answer(load_marker(done.out), images), OnnxModel(done.out / "model.onnx").run(images)) > 50
 
 
 @pytest.fixture
