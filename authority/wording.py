@@ -44,6 +44,8 @@ def finding_sentence(finding: Finding) -> str:
         seen = "{matches} of {length} triggers matched, and {threshold} are needed".format_map(counts)
     else:
         seen = f"{finding.queries - finding.failures} of {finding.queries} test images were answered"
+        if "looks" in counts and finding.failures:
+            seen += ", and the rest failed or were not needed"
     allowing = f", after multiplying by {finding.allowance:,} for the chances taken" * (finding.allowance > 1)
     return (
         f"{seen}. An unmarked model does as well with probability at most "

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from benchmarks.image_tasks import pairs
+from nets.image_to_image.hiding import HNet
 from nets.image_to_image.marker import Marker, SpreadLayer, StructureLayer
-from nets.image_to_image.structure import HNet
 from nets.image_to_image.structures import Sobel
 from owner_kit.image_to_image.drafting import spread_part, trial_answers
 from owner_kit.image_to_image.examples import Examples, answer

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nets.image_to_image.backbones import STRIDES_OF_REACH
+from nets.image_to_image.hiding import Hider
 from nets.image_to_image.local_values import LocalValues
-from nets.image_to_image.structure import Hider
 from nets.image_to_image.structures import REACH as STRUCTURE_REACH
 from nets.image_to_image.structures import Regions
 from protocol.maths import carriers

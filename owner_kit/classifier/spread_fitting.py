@@ -25,7 +25,7 @@ NEURONS = 64
 # A copy learns only the first dozen or so carriers, so further ones would waste accuracy.
 FUNCTIONS, FEWEST_SIGNS, MOST_DIRECTIONS = 15, 135, 32
 TRIAL_EPOCHS = 10
-RANK_WEIGHTS = (1, 0.5, 0.25, 0.12)
+RANK_WEIGHTS = (1.0, 0.5, 0.25, 0.12)
 RANK_SAMPLES = 48
 RIDGE = 0.1
 # The integers that stand for one standard deviation of a feature and of a class's code.

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nets.image_to_image.augmentation import Augmentation
-from nets.image_to_image.structure import PatchDiscriminator
+from nets.image_to_image.discriminator import PatchDiscriminator
 from nets.image_to_image.surrogates import PerceptualLoss, Surrogate
 from owner_kit.image_to_image.examples import Examples, Patches
 from owner_kit.training import place, train

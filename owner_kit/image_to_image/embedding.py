@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from nets.image_to_image.hiding import Ripples
 from nets.image_to_image.marker import Layer, Marker
-from nets.image_to_image.structure import Ripples
 from nets.image_to_image.structures import EDGES
 from owner_kit import processes
 from owner_kit.checking import judge_pictures, run_onnx

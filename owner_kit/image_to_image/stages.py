@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from nets.image_to_image.hiding import HNet, Ripples
 from nets.image_to_image.marker import Layer, Marker, SpreadLayer, StructureLayer
-from nets.image_to_image.structure import HNet, Ripples
 from nets.image_to_image.structures import EDGES, Regions
 from owner_kit import processes
 from owner_kit.data.feed import to_float

@@ -11,30 +11,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nets.image_to_image.augmentation import OPERATIONS, Augmentation
-from nets.image_to_image.structure import (
-    EXNet,
-    HNet,
-    PatchDiscriminator,
-    Ripples,
-    combine,
-    middling_detail,
-    spelled_words,
-)
+from nets.image_to_image.augmentation import Augmentation
+from nets.image_to_image.discriminator import PatchDiscriminator
+from nets.image_to_image.extraction import EXNet, middling_detail, spelled_words
+from nets.image_to_image.hiding import HNet, Ripples, combine
 from nets.image_to_image.surrogates import BODIES
 from owner_kit import processes
 from owner_kit.data.feed import to_float
+from owner_kit.image_to_image.curriculum import Curriculum
 from owner_kit.image_to_image.examples import Examples, Patches, answer, marked_planes
 from owner_kit.training import place, train
-from protocol.errors import ChainmarkError
 from protocol.maths.carriers import opponent_basis
 from protocol.maths.colour_code import ColourCode
 from protocol.pixels import Pixels, conform
 
-STEPS_PER_WINDOW = 50
-CONVERGED = 0.97  # a window's loss as a share of the one before
-# The curriculum must leave this share of the steps for all the augmentations together and the discriminator.
-SETTLING = 0.85
 DISCRIMINATOR_FROM = 0.85
 ADVERSARIAL_WEIGHT = 0.01
 VOLUME_WEIGHT = 0.5
@@ -42,7 +32,6 @@ INTRICACY_WEIGHT = 0.12
 CONSISTENCY_WEIGHT = 2.0
 CONFIDENCE = 4.0
 PRESENCE_MARGIN = 1.0  # in standard deviations
-STALLED_ACCURACY = 0.55
 NOISE = 1.5 / 255
 
 
@@ -62,42 +51,6 @@ PRESETS = {
     "medium": Preset((32, 2), (32, 4), 32, steps=8000, batch=32, side=64, rate=1e-3),
     "paper": Preset((48, 5), (64, 9), 64, steps=60_000, batch=16, side=128, rate=2e-4),
 }
-
-
-class Curriculum(nn.Module):
-    """Adds the next augmentation when the loss has stopped falling. Buffers, so that checkpoints keep it."""
-
-    state: Tensor
-
-    def __init__(self, steps: int) -> None:
-        super().__init__()
-        self.patience = (1 - SETTLING) * steps / len(OPERATIONS)
-        # The operations in use, the last window's loss, and this window's loss and accuracy so far.
-        self.register_buffer("state", torch.tensor([0, torch.inf, 0, 0]))
-        self.operations: tuple[str, ...] | None = None
-
-    def current(self, step: int) -> tuple[str, ...]:
-        if step % STEPS_PER_WINDOW == 0 and step:
-            self._review(step)
-        if step % STEPS_PER_WINDOW == 0 or self.operations is None:
-            self.operations = OPERATIONS[: int(self.state[0])]
-        return self.operations
-
-    def record(self, loss: Tensor, accuracy: Tensor) -> None:
-        self.state[2:] += torch.stack([loss.detach().float(), accuracy]) / STEPS_PER_WINDOW
-
-    def _review(self, step: int) -> None:
-        stage, previous, loss, accuracy = self.state.tolist()
-        learning = accuracy > STALLED_ACCURACY
-        if not learning and step >= max(self.patience * len(OPERATIONS), 4 * STEPS_PER_WINDOW):
-            raise ChainmarkError(
-                f"Training stalled: EXNet ranks the codeword above {accuracy:.0%} of the others, "
-                "which is chance. Lower --psnr, raise --steps, or supply images with more structure."
-            )
-        converged = learning and loss > CONVERGED * previous
-        if stage < len(OPERATIONS) and (converged or step >= self.patience * (stage + 1)):
-            stage, loss = stage + 1, torch.inf
-        self.state.copy_(torch.tensor([stage, loss, 0, 0]))
 
 
 class StructureTrainer:

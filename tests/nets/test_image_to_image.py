@@ -4,8 +4,10 @@ import torch
 from scipy import ndimage
 
 from nets.image_to_image.augmentation import Augmentation
+from nets.image_to_image.discriminator import PatchDiscriminator
+from nets.image_to_image.extraction import EXNet, spelled_words
+from nets.image_to_image.hiding import HNet, Ripples, combine
 from nets.image_to_image.marker import PEAK, Marker, StructureLayer
-from nets.image_to_image.structure import EXNet, HNet, PatchDiscriminator, Ripples, combine, spelled_words
 from nets.image_to_image.structures import Canny, Sobel
 from nets.image_to_image.surrogates import BODIES, Surrogate
 from owner_kit.data.feed import to_float

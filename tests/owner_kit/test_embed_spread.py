@@ -1,17 +1,24 @@
 """A classifier's spread mark, beside its chain."""
 
 import json
+import math
 
 import pytest
 import torch
+from torch import nn
 
 from nets.class_carriers import pooled_neurons
 from owner_kit import ChainmarkError, embed
 from owner_kit.classifier.scores import Cost
 from owner_kit.classifier.spread import STRENGTHS, SpreadMark
+from owner_kit.classifier.spread_fitting import fit_spread
+from owner_kit.data import open_data
+from owner_kit.data.feed import Feed
 from owner_kit.output import read_claim
+from protocol.maths.signs import MAX_CARRIERS
 from tests.support import owner
 from tests.support.authority import cli, service_for_owners
+from tests.support.classifiers import smooth_images
 
 pytestmark = pytest.mark.xdist_group("embed-spread")
 
@@ -57,3 +64,14 @@ def test_carriers_ignore_a_mirror():
 def test_it_is_refused_from_scratch(tmp_path):
     with pytest.raises(ChainmarkError, match="Train first"):
         embed(owner.network(), owner.dataset(), tmp_path / "out", schemes=["spread"], from_scratch=True)
+
+
+@pytest.mark.parametrize(("classes", "shape"), [(2, (9, 13, 1)), (100, (40, 40, 3))])
+def test_any_number_of_classes_gets_enough_signs(classes, shape):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), classes))
+    feed = Feed(open_data(list(smooth_images(20, shape))).train, shape)
+    settings, arrays = fit_spread(model, feed, classes)
+    assert 128 < arrays["spread.features"].shape[1] * arrays["spread.codes"].shape[1] <= MAX_CARRIERS
+    assert settings.looks[-1].probes == len(arrays["spread.probes"]) > len(feed)
+    assert arrays["spread.features"].any()

@@ -5,8 +5,9 @@ import torch
 
 from nets.image_to_image.structures import Sobel
 from owner_kit import training
+from owner_kit.image_to_image.curriculum import Curriculum
 from owner_kit.image_to_image.drafting import StructureDraft
-from owner_kit.image_to_image.structure_training import PRESETS, Curriculum
+from owner_kit.image_to_image.structure_training import PRESETS
 from protocol.errors import ChainmarkError
 from protocol.schemes.structure import StructureSettings
 from tests.support.images import split_examples
