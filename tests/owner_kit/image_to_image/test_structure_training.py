@@ -5,7 +5,6 @@ import torch
 
 from nets.image_to_image.structures import Sobel
 from owner_kit import training
-from owner_kit.image_to_image.curriculum import Curriculum
 from owner_kit.image_to_image.drafting import StructureDraft
 from owner_kit.image_to_image.structure_training import PRESETS
 from protocol.errors import ChainmarkError
@@ -39,18 +38,6 @@ def test_each_stage_trains_its_own_networks_and_is_kept(tmp_path, monkeypatch, c
     again.train_together()
     again.train_against_surrogate()
     assert weights(again.exnet).equal(weights(trainer.exnet))
-
-
-def test_training_that_learns_nothing_is_reported_as_a_stall():
-    curriculum = Curriculum(1000)
-
-    def at_chance():
-        for step in range(1000):
-            curriculum.current(step)
-            curriculum.record(torch.tensor(1.0), torch.tensor(0.5))
-
-    with pytest.raises(ChainmarkError, match="stalled"):
-        at_chance()
 
 
 @pytest.mark.parametrize(

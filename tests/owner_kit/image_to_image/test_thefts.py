@@ -6,9 +6,9 @@ from nets.image_to_image.augmentation import OPERATIONS
 from owner_kit.data import Sample, Source
 from owner_kit.image_to_image import tampering
 from owner_kit.image_to_image.copying import Recipe
+from owner_kit.image_to_image.curriculum import STEPS_PER_WINDOW, Curriculum
 from owner_kit.image_to_image.examples import Examples, windows
 from owner_kit.image_to_image.quality import psnr
-from owner_kit.image_to_image.structure_training import STEPS_PER_WINDOW, Curriculum
 from owner_kit.image_to_image.thefts import Thief, pruned
 from protocol.errors import ChainmarkError
 from tests.support.images import Smoother, pictures
