@@ -1,6 +1,10 @@
-"""The CPU time to set up a spread mark and to mark one picture, beside HNet's, and the memory at 4K."""
+"""The CPU time to set up a spread mark and to mark one picture, beside HNet's, and the memory at 4K.
+
+Arguments name the presets of HNet to time, by default `small`.
+"""
 
 import resource
+import sys
 import time
 
 import numpy as np
@@ -32,7 +36,7 @@ def seconds(work, repeats=1):
 def main():
     torch.set_num_threads(1)
     layers = {"spread": SpreadLayer(3, NEURONS[2])}
-    for name in ("small", "medium"):
+    for name in sys.argv[1:] or ["small"]:
         layers[f"HNet {name}"] = StructureLayer(HNet(1, 3, *PRESETS[name].hider), Sobel())
     for name, layer in layers.items():
         marker = place(Marker({"layer": layer}, 3))

@@ -27,12 +27,13 @@ BRIGHTNESS_FUNCTIONS = 16
 # How much each local value counts, by the number of channels. Copies learn functions of brightness first,
 # then of colour, then of fine brightness detail, and of colour detail next to nothing.
 IMPORTANCE = {
-    1: (1, 0.35, 0.35, 0.15, 0.35, 0.15),
+    1: (1, 0.4, 0.4, 0.4, 0.4, 0.4),
     3: (1, 0.7, 0.7, 0.35, 0.35, 0, 0, 0.15, 0, 0, 0.35, 0.15),
 }
-# A carrier's amplitude is its variance among the neurons to this power. A copy learns the first ones so
-# readily that more power there would only leak into the rest.
-AMPLITUDE_POWER = 0.04
+# A carrier's amplitude is its variance among the neurons to this power, by the number of planes. In colour a
+# copy learns the first ones so readily that more there would only leak into the rest. In grey the later
+# ones would cost too much SSIM.
+AMPLITUDE_POWER = {1: 0.15, 2: 0.04}
 # A typical copy keeps this share of the mark. One probe may say at most LIMIT times what a typical copy's
 # does, which sets the price of a failed probe, and a mean of FULL_VOTE times that earns a full vote.
 KEPT, LIMIT, FULL_VOTE = 0.4, 1.5, 0.3
@@ -45,7 +46,8 @@ def fit_carriers(outputs: Pixels, rng: np.random.Generator) -> dict[str, Floats]
     Those are also the functions that a freshly initialised network learns soonest.
     """
     channels, planes = outputs.shape[3], marked_planes(outputs)
-    neurons, count = (sizes[planes.stop - planes.start] for sizes in (NEURONS, FUNCTIONS))
+    width = planes.stop - planes.start
+    neurons, count = NEURONS[width], FUNCTIONS[width]
     each = -(-FITTING_PIXELS // len(outputs))
     values = rng.permutation(np.concatenate([rng.choice(carriers.sampled_values(o), each) for o in outputs]))
     # The floor keeps a value that barely varies, such as colour in grey pictures, from being magnified.
@@ -64,7 +66,7 @@ def fit_carriers(outputs: Pixels, rng: np.random.Generator) -> dict[str, Floats]
     functions = directions / np.sqrt(variances)
     used = np.zeros((count, channels))
     used[:, planes] = used[:BRIGHTNESS_FUNCTIONS, 0] = 1
-    amplitudes = used * variances[:, None] ** AMPLITUDE_POWER
+    amplitudes = used * variances[:, None] ** AMPLITUDE_POWER[width]
     return {
         "projection": projection,
         "carriers": np.vstack([functions, -active.mean(0) @ functions]),
