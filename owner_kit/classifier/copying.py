@@ -19,7 +19,7 @@ FILTER_RATE, OTHER_RATE = 0.05, 0.01
 
 
 class _Muon(torch.optim.Adam):
-    """Jordan et al.'s orthogonalised steps for filters, and Adam for the rest. It halves the time to learn.
+    """Jordan et al.'s orthogonalised steps for filters, and Adam for the rest.
 
     torch's own Muon takes matrices only, and works in bfloat16, which most CPUs emulate slowly.
     """

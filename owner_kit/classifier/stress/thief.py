@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -31,6 +30,10 @@ REFUSED = -1
 Service = Callable[[Tensor], Tensor]
 
 
+def _top_classes(model: nn.Module) -> Service:
+    return lambda images: scores(model, images).argmax(1)
+
+
 class Thief:
     def __init__(self, model: Model, claim: Claim, data: Data) -> None:
         self.model, self.claim = model, claim
@@ -42,13 +45,13 @@ class Thief:
         return copy.deepcopy(self.model)
 
     def serves(self, model: nn.Module) -> Outcome:
-        return self.offers(lambda images: scores(model, images).argmax(1))
+        return self.offers(_top_classes(model))
 
     def serves_scores(self, model: nn.Module) -> Outcome:
         def ask(images: Pixels) -> list[Answer]:
             return list(map(Answer.from_scores, scores(model, torch.tensor(images)).cpu().numpy()))
 
-        return replace(self.serves(model), assessment=judge(self.claim, ask))
+        return self._outcome(_top_classes(model), ask)
 
     def offers(self, service: Service) -> Outcome:
         """A refusal counts against the thief's accuracy, and reaches the authority as a failed query."""
@@ -59,6 +62,9 @@ class Thief:
                 Answer(failure=Failure.REFUSED) if label == REFUSED else Answer(str(label)) for label in found
             ]
 
+        return self._outcome(service, ask)
+
+    def _outcome(self, service: Service, ask: Callable[[Pixels], list[Answer]]) -> Outcome:
         measure, truth = self._truth
         served = torch.cat([service(images.cpu()).cpu() for images, _ in self.held_out.in_order("Measuring")])
         return Outcome(measure, percent_equal(served, truth), judge(self.claim, ask))
