@@ -17,7 +17,7 @@ def classifier_attacks(out: Path, claim: Claim, data: Data, settings: StressSett
     model = load_marked(out, settings.model)
     model.settle(data.train)
     thief = Thief(model, claim, data)
-    yield Attack(UNTOUCHED, "baseline", lambda: thief.serves(model))
+    yield Attack(UNTOUCHED, "baseline", thief.serves_unchanged)
     yield from input_attacks(thief)
     yield from weight_attacks(thief, settings.epochs)
     yield from copying_attacks(thief, settings.epochs)

@@ -17,7 +17,6 @@ from protocol.maths.hash_chain import paper_labels
 from protocol.pixels import Pixels
 
 REFUSED_SHARE = 0.01
-CALIBRATION_IMAGES = 2000
 NEIGHBOURS_BANK = 4000
 
 Oddness = Callable[[Tensor], Tensor]
@@ -81,11 +80,10 @@ def _shift(image: Pixels) -> Pixels:
 
 def _refusing(thief: Thief, make: Callable[[Thief], Oddness]) -> Outcome:
     oddness = make(thief)
-    real = thief.held_out.batch(torch.arange(min(CALIBRATION_IMAGES, len(thief.held_out))))[0]
-    bar = oddness(real).cpu().quantile(1 - REFUSED_SHARE)
+    bar = thief.over_held_out(oddness).quantile(1 - REFUSED_SHARE)
     return thief.offers(
         lambda images: torch.where(
-            oddness(images).cpu() > bar, REFUSED, scores(thief.model, images).argmax(1).cpu()
+            oddness(images).cpu() > bar, REFUSED, thief.recall(images).scores.argmax(1).cpu()
         )
     )
 
@@ -102,24 +100,20 @@ def _green_magenta_spread(images: Tensor) -> Tensor:
 
 
 def _doubt(thief: Thief) -> Oddness:
-    def oddness(images: Tensor) -> Tensor:
-        output = scores(thief.model, images)
-        return -as_logits(output).log_softmax(1).amax(1)
-
-    return oddness
+    return lambda images: -as_logits(thief.recall(images).scores).log_softmax(1).amax(1)
 
 
 def _feature_distance(thief: Thief) -> Oddness:
     """How far the last layer's input lies from that of the nearest training image."""
-    bank = thief.features(thief.train.batch(torch.arange(min(NEIGHBOURS_BANK, len(thief.train))))[0])
-    return lambda images: torch.cdist(thief.features(images), bank).amin(1)
+    bank = thief.see(thief.train.batch(torch.arange(min(NEIGHBOURS_BANK, len(thief.train))))[0]).features
+    return lambda images: torch.cdist(thief.recall(images).features, bank).amin(1)
 
 
 def _avoiding_public_hash(thief: Thief) -> Outcome:
     """Never answer Hy(x) mod N, the label that the paper profile would expect."""
 
     def service(images: Tensor) -> Tensor:
-        best, second = scores(thief.model, images).topk(2).indices.cpu().T
+        best, second = thief.recall(images).scores.topk(2).indices.cpu().T
         return torch.where(best == torch.tensor(paper_labels(images.numpy(), thief.classes)), second, best)
 
     return thief.offers(service)

@@ -1,21 +1,16 @@
 """A thief who holds the marked model and some data, and the judgement of whatever they then serve."""
 
 import copy
+import hashlib
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from owner_kit.checking import judge
-from owner_kit.classifier.scores import (
-    features_seen,
-    head_name,
-    labels_fit,
-    logits_and_labels,
-    percent_equal,
-    scores,
-)
+from owner_kit.classifier.scores import features_seen, head_name, labels_fit, percent_equal, scores
 from owner_kit.data import Data
 from owner_kit.data.feed import Feed
 from owner_kit.models import Model
@@ -30,6 +25,13 @@ REFUSED = -1
 Service = Callable[[Tensor], Tensor]
 
 
+class Sight(NamedTuple):
+    """What the stolen model makes of a batch."""
+
+    scores: Tensor
+    features: Tensor  # the last layer's input, or the scores where there is no such layer
+
+
 def _top_classes(model: nn.Module) -> Service:
     return lambda images: scores(model, images).argmax(1)
 
@@ -40,9 +42,13 @@ class Thief:
         self.train, self.held_out = (Feed(source, model.shape, model.card.crop) for source in data.split())
         self.classes = len(claim.terms.classes)
         self.head = head_name(model, self.classes)
+        self._sights: dict[bytes, Sight] = {}
 
     def copy(self) -> Model:
         return copy.deepcopy(self.model)
+
+    def serves_unchanged(self) -> Outcome:
+        return self.offers(lambda images: self.recall(images).scores.argmax(1))
 
     def serves(self, model: nn.Module) -> Outcome:
         return self.offers(_top_classes(model))
@@ -66,22 +72,32 @@ class Thief:
 
     def _outcome(self, service: Service, ask: Callable[[Pixels], list[Answer]]) -> Outcome:
         measure, truth = self._truth
-        served = torch.cat([service(images.cpu()).cpu() for images, _ in self.held_out.in_order("Measuring")])
-        return Outcome(measure, percent_equal(served, truth), judge(self.claim, ask))
+        return Outcome(measure, percent_equal(self.over_held_out(service), truth), judge(self.claim, ask))
 
-    def labels_for(self, images: Tensor, labels: Tensor) -> Tensor:
+    def labels_for(self, labels: Tensor, stolen_scores: Callable[[], Tensor]) -> Tensor:
         """The data's labels or, for a thief who has none, the stolen model's answers."""
-        return labels if self._truth[0] == "accuracy" else scores(self.model, images).argmax(1)
+        return labels if self._truth[0] == "accuracy" else stolen_scores().argmax(1)
 
-    def features(self, images: Tensor) -> Tensor:
+    def see(self, images: Tensor) -> Sight:
         with features_seen(self.model, self.head) as seen:
-            scores(self.model, images)
-        return torch.cat(seen)
+            output = scores(self.model, images)
+        return Sight(output, torch.cat(seen or [output]))
+
+    def recall(self, images: Tensor) -> Sight:
+        """`see`, once for each batch: several attacks show the unchanged model the same images."""
+        digest = hashlib.sha256(images.cpu().contiguous().numpy().data).digest()
+        if digest not in self._sights:
+            self._sights[digest] = self.see(images)
+        return self._sights[digest]
+
+    def over_held_out(self, measure: Callable[[Tensor], Tensor]) -> Tensor:
+        return torch.cat([measure(images.cpu()).cpu() for images, _ in self.held_out.in_order("Measuring")])
 
     @cached_property
     def _truth(self) -> tuple[Measure, Tensor]:
-        logits, labels = logits_and_labels(self.model, self.held_out, "Measuring")
-        predicted = logits.argmax(1)
+        batches = self.held_out.in_order("Measuring")
+        pairs = [(self.recall(images).scores.argmax(1), labels) for images, labels in batches]
+        predicted, labels = (torch.cat(column).cpu() for column in zip(*pairs, strict=True))
         return (
             ("accuracy", labels) if labels_fit(predicted, labels, self.classes) else ("agreement", predicted)
         )

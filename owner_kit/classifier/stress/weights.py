@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from nets.distortion import flip_and_shift
 from owner_kit.classifier.drafting import chain_settings, draft_claim
-from owner_kit.classifier.scores import as_logits
+from owner_kit.classifier.scores import are_probabilities, as_logits
 from owner_kit.classifier.stress.thief import Thief
 from owner_kit.classifier.teaching import Lesson, Teacher, is_large
 from owner_kit.classifier.triggers import Triggers
@@ -47,7 +47,7 @@ def _fit(
     size = 16 if is_large(thief.model.shape) else 128
     shuffler = torch.Generator().manual_seed(0)
     order = torch.cat([torch.randperm(len(thief.train), generator=shuffler) for _ in range(epochs)])
-    batches = order.tensor_split(math.ceil(len(order) / size))
+    batches = order.to(thief.train.device).tensor_split(math.ceil(len(order) / size))
     optimiser = torch.optim.SGD(module.requires_grad_().parameters(), rate, 0.9, weight_decay=5e-4)
     train(
         module.train(),
@@ -62,19 +62,23 @@ def _fit(
 
 def _tune_all(thief: Thief, epochs: int, rate: float) -> Outcome:
     model = thief.copy()
+    probabilities = are_probabilities(thief.see(thief.train.batch(torch.arange(2))[0]).scores)
 
     def loss(indices: Tensor) -> Tensor:
         images, labels = thief.train.batch(indices)
-        output = model(flip_and_shift(to_float(images)))
-        return F.cross_entropy(as_logits(output), thief.labels_for(images, labels))
+        logits = as_logits(model(flip_and_shift(to_float(images))), probabilities)
+        return F.cross_entropy(logits, thief.labels_for(labels, lambda: thief.see(images).scores))
 
     _fit(thief, model, loss, epochs, rate)
     return thief.serves(model)
 
 
 def _training_features(thief: Thief) -> tuple[Tensor, Tensor]:
-    batches = thief.train.in_order("Reading features")
-    pairs = [(thief.features(images), thief.labels_for(images, labels)) for images, labels in batches]
+    def read(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        sight = thief.see(images)
+        return sight.features, thief.labels_for(labels, lambda: sight.scores)
+
+    pairs = [read(*batch) for batch in thief.train.in_order("Reading features")]
     return torch.cat([pair[0] for pair in pairs]), torch.cat([pair[1] for pair in pairs])
 
 
