@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binom, chisquare
 
-from benchmarks.cifar import WORK, images, kept, marked, run
+from benchmarks.cifar import WORK, kept, marked, plain_epoch, run
 from owner_kit.onnx_model import OnnxModel
 from owner_kit.output import claim_path, read_claim
 from tests.support.forgery import forged_matches
@@ -48,8 +48,8 @@ def forgeries(out):
 def main():
     out, embed = marked("resnet20", "paper", 1)
     print("embed", json.dumps(embed), flush=True)
+    print("epoch", json.dumps(plain_epoch("resnet20")), flush=True)
     steps = {
-        "epoch-resnet20": lambda: run("python", "-m", "benchmarks.plain_loop", "resnet20", images()).cost(),
         "http": lambda: through_http(out),
         "forgeries": lambda: forgeries(out),
     }

@@ -73,6 +73,13 @@ def weights(model):
     return SHARED / "weights" / f"cifar10-{model}.safetensors"
 
 
+def plain_epoch(model):
+    """What one epoch of the baseline costs."""
+    return kept(
+        f"epoch-{model}", lambda: run("python", "-m", "benchmarks.plain_loop", model, images()).cost()
+    )
+
+
 def marked(model, profile, key):
     """The folder of a model marked under default settings, and what `embed` printed and cost."""
     out = WORK / f"{model}-{profile}-{key}"
