@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test test-slow test-servers lint bench lock
+.PHONY: install demo test test-slow test-gpu test-servers lint bench lock
 
 install: $(READY)
 
@@ -15,10 +15,13 @@ demo: $(READY)
 	$(BIN)/python -m demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow and not servers'
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow and not gpu and not servers'
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+test-gpu: $(READY)
+	$(BIN)/pytest -m gpu
 
 test-servers: $(READY)
 	$(BIN)/python -m tests.servers.install

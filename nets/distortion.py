@@ -115,7 +115,7 @@ def _quantise_blocks(images: Tensor, step: Tensor) -> Tensor:
     luma = images.mean(1, keepdim=True)
     planes = F.pad(torch.cat([luma, images - luma], 1), (0, -width % 8, 0, -height % 8), mode="replicate")
     blocks = planes.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)).transpose(3, 4)
-    per_plane = images.new_tensor([1.0] + [2.0] * channels).view(1, -1, 1, 1, 1, 1)
+    per_plane = torch.arange(1, channels + 2, device=images.device).clamp(max=2).view(1, -1, 1, 1, 1, 1)
     steps = step.view(count, 1, 1, 1, 1, 1) * per_plane * coarseness + 1e-4
     blocks = dct.T @ ((dct @ blocks @ dct.T / steps).round() * steps) @ dct
     planes = blocks.transpose(3, 4).reshape(planes.shape)[..., :height, :width]

@@ -22,6 +22,10 @@ def device() -> torch.device:
     return torch.device("cpu")
 
 
+def on_gpu() -> bool:
+    return device().type != "cpu"
+
+
 def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
@@ -37,7 +41,7 @@ def joined() -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or dist.is_initialized():
         yield
         return
-    if device().type == "cuda":
+    if on_gpu():
         torch.cuda.set_device(device())
     dist.init_process_group()
     try:

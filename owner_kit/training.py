@@ -29,9 +29,8 @@ def place(module: nn.Module, channels_last: bool = True) -> nn.Module:
 
 def autocast() -> torch.autocast:
     """bfloat16 on a GPU that has it. On most CPUs it is slower than float32."""
-    kind = processes.device().type
-    native = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(kind, torch.bfloat16, enabled=native)
+    native = processes.on_gpu() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(processes.device().type, torch.bfloat16, enabled=native)
 
 
 def warm_hold_decay(progress: float) -> float:

@@ -55,7 +55,7 @@ class SpreadLayer(Layer):
 
     def forward(self, images: Tensor, guide: Tensor | None = None) -> Tensor:
         values = self.values(images)
-        if images.is_cuda or torch.compiler.is_compiling() or images.requires_grad:
+        if not images.is_cpu or torch.compiler.is_compiling() or images.requires_grad:
             mark: Tensor = self.mix(self.project(values).relu())
             return mark
         return torch.stack([self._in_cache(one.flatten(1)) for one in values]).view(images.shape)

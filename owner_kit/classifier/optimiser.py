@@ -6,10 +6,10 @@ change into directions that they leave quiet.
 """
 
 import statistics
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -34,8 +34,10 @@ class Whitener:
 
     def __call__(self, matrix: Tensor) -> Tensor:
         """`matrix` is shaped like the weight, channels last."""
-        inputs, outputs = self.inputs.to(matrix.device), self.outputs.to(matrix.device)
-        return outputs @ (matrix.reshape(-1, len(inputs)) @ inputs).view(len(outputs), -1)
+        return self.outputs @ (matrix.reshape(-1, len(self.inputs)) @ self.inputs).view(len(self.outputs), -1)
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, inputs=self.inputs.to(device), outputs=self.outputs.to(device))
 
 
 def measure_whiteners(model: nn.Module, logits: Callable[[], Tensor]) -> dict[str, Whitener]:
@@ -93,7 +95,7 @@ class WhitenedAdam(torch.optim.Optimizer):
 
     def __init__(self, model: nn.Module, whiteners: Mapping[str, Whitener], rate: float) -> None:
         named = dict(model.named_parameters())
-        self._whiteners = {p: whiteners[name] for name, p in named.items() if name in whiteners}
+        self._whiteners = {p: whiteners[name].to(p.device) for name, p in named.items() if name in whiteners}
         sizes = {p: max(float(p.detach().square().mean().sqrt()), SMALLEST_SCALE) for p in named.values()}
         effects = {p: sizes[p] * whitener.sensitivity for p, whitener in self._whiteners.items()}
         typical = statistics.median(effects.values() or [1.0])
@@ -105,23 +107,33 @@ class WhitenedAdam(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            parameter = group["params"][0]
-            if parameter.grad is not None:
-                whiten = self._whiteners.get(parameter, torch.Tensor.contiguous)
-                update = whiten(_adam(self.state[parameter], whiten(_channels_last(parameter.grad))))
-                weights = _channels_last(parameter)
-                weights.sub_(update.view(weights.shape), alpha=group["lr"])
+        """Adam takes all tensors at once: a GPU spends longer starting such small kernels than in them."""
+        rates = {g["params"][0]: g["lr"] for g in self.param_groups if g["params"][0].grad is not None}
+        gradients = [self._whiten(p, _channels_last(p.grad)) for p in rates]
+        updates = _adam([self.state[p] for p in rates], gradients)
+        for (parameter, rate), update in zip(rates.items(), updates, strict=True):
+            weights = _channels_last(parameter)
+            weights.sub_(self._whiten(parameter, update).view(weights.shape), alpha=rate)
+
+    def _whiten(self, parameter: nn.Parameter, matrix: Tensor) -> Tensor:
+        whitener = self._whiteners.get(parameter)
+        return whitener(matrix) if whitener else matrix.contiguous()
 
 
-def _adam(state: dict[str, Any], gradient: Tensor) -> Tensor:
-    if not state:
-        state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
-    state["count"] += 1
-    mean = state["mean"].lerp_(gradient, 1 - BETAS[0]) / (1 - BETAS[0] ** state["count"])
-    square = state["square"].lerp_(gradient.square(), 1 - BETAS[1]) / (1 - BETAS[1] ** state["count"])
-    update: Tensor = mean / (square.sqrt() + 1e-8)
-    return update
+def _adam(states: list[dict[str, Any]], gradients: list[Tensor]) -> Sequence[Tensor]:
+    for state, gradient in zip(states, gradients, strict=True):
+        if not state:
+            state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+        state["count"] += 1
+
+    def average(name: str, values: Sequence[Tensor], beta: float) -> Sequence[Tensor]:
+        kept = [state[name] for state in states]
+        torch._foreach_lerp_(kept, tuple(values), 1 - beta)
+        return torch._foreach_div(kept, [1 - beta ** state["count"] for state in states])
+
+    means = average("mean", gradients, BETAS[0])
+    squares = average("square", torch._foreach_mul(gradients, gradients), BETAS[1])
+    return torch._foreach_div(tuple(means), torch._foreach_add(torch._foreach_sqrt(tuple(squares)), 1e-8))
 
 
 def _channels_last(tensor: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def train_from_scratch(
     model: nn.Module, feed: Feed, triggers: Triggers, epochs: int, checkpoint: Path | None
 ) -> None:
     """A GPU takes five of the paper's batches at once, with the same share of triggers."""
-    batch = GPU_BATCH if processes.device().type == "cuda" else PAPER_BATCH
+    batch = GPU_BATCH if processes.on_gpu() else PAPER_BATCH
     scale = batch // PAPER_BATCH
 
     def loss(step: int) -> Tensor:

@@ -33,9 +33,7 @@ class Feed:
         self.device = processes.device()
         if resident_bytes is None:
             resident_bytes = (
-                torch.cuda.mem_get_info(self.device)[0] // 4
-                if self.device.type == "cuda"
-                else CPU_RESIDENT_BYTES
+                torch.cuda.mem_get_info(self.device)[0] // 4 if processes.on_gpu() else CPU_RESIDENT_BYTES
             )
         self._fits = len(source) * math.prod(shape) <= resident_bytes
 
@@ -50,7 +48,8 @@ class Feed:
         return self._decode(indices)
 
     def random(self, count: int) -> tuple[Tensor, Tensor]:
-        return self.batch(torch.randint(len(self), (count,)))
+        """Drawn where the images lie, since a GPU would wait for each copy of the positions."""
+        return self.batch(torch.randint(len(self), (count,), device=self.device if self._fits else "cpu"))
 
     def in_order(self, label: str) -> Iterator[tuple[Tensor, Tensor]]:
         for indices in tracked(in_batches(torch.arange(len(self)), self.shape), label):
@@ -77,7 +76,7 @@ def in_batches(rows: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
 
     The sizes are even, since a last batch of one would break a module that calls .squeeze().
     """
-    scale = 64 if processes.device().type == "cuda" else 1
+    scale = 64 if processes.on_gpu() else 1
     return rows.tensor_split(math.ceil(len(rows) / max(4, scale * PIXELS_PER_BATCH // (shape[0] * shape[1]))))
 
 

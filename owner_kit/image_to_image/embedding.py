@@ -115,7 +115,7 @@ class _Marking:
 
     def _trained_structure(self) -> StructureDraft:
         options = self.request.options
-        self.preset = PRESETS[options.preset or ("medium" if processes.device().type == "cuda" else "small")]
+        self.preset = PRESETS[options.preset or ("medium" if processes.on_gpu() else "small")]
         kind = options.structure if options.structure in EDGES else "regions"
         draft = StructureDraft(
             self.pool,

@@ -69,7 +69,7 @@ def windows(source: Source, shape: Shape, count: int, *, whole: bool, seed: int 
 def answer(model: ImageMap, images: Pixels) -> Pixels:
     """What a user of the model's API would get: rounded to 8 bits."""
     device = processes.device()
-    rows = max(1, PIXELS_PER_BATCH * (64 if device.type == "cuda" else 1) // images[0, ..., 0].size)
+    rows = max(1, PIXELS_PER_BATCH * (64 if processes.on_gpu() else 1) // images[0, ..., 0].size)
     parts = []
     for batch in tracked(torch.tensor(images).split(rows), "Running the model"):
         output = model(to_float(batch.to(device)))

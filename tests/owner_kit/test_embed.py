@@ -271,13 +271,7 @@ def test_two_processes_under_torchrun_make_one_mark(inputs, tmp_path):
 
 def test_a_large_input_is_marked_in_the_last_layer_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr("owner_kit.classifier.teaching.LARGEST_SMALL_INPUT", 64)
-    torch.manual_seed(0)
-    module = nn.Sequential(nn.Flatten(), nn.Linear(768, 1024), nn.ReLU(), nn.Linear(1024, 10))
-    optimiser, (images, labels) = torch.optim.Adam(module[-1].parameters(), 0.01), dataset()[:200]
-    for _ in range(100):
-        optimiser.zero_grad()
-        nn.functional.cross_entropy(module(images), labels).backward()
-        optimiser.step()
+    module = owner.wide()
     result = embed(module, dataset(), tmp_path / "out", profile="paper", max_drop=5)
     assert verdict(tmp_path / "out") == "verified"
     assert list(map(torch.equal, module.parameters(), result.model.parameters())) == [True, True, False, True]

@@ -65,6 +65,18 @@ def trained(seed=0):
     return model.eval()
 
 
+def wide():
+    """Its last layer has room for a mark."""
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Flatten(), nn.Linear(768, 1024), nn.ReLU(), nn.Linear(1024, 10))
+    optimiser, (images, labels) = torch.optim.Adam(module[-1].parameters(), 0.01), dataset()[:200]
+    for _ in range(100):
+        optimiser.zero_grad()
+        F.cross_entropy(module(images), labels).backward()
+        optimiser.step()
+    return module
+
+
 def owner_kit(*arguments):
     return CliRunner().invoke(main, [str(argument) for argument in arguments])
 
