@@ -8,7 +8,7 @@ from torch import Tensor
 from owner_kit import processes
 from owner_kit.checking import judge
 from owner_kit.classifier.drafting import chain_settings, draft_claim
-from owner_kit.classifier.head_fit import FEATURES_PER_TRIGGER, fitted_head
+from owner_kit.classifier.head_fit import FEATURES_PER_TRIGGER, MOST_LEADS, fit_head, next_lead
 from owner_kit.classifier.scores import Cost, head_name, labels_fit, logits_and_labels, scores
 from owner_kit.classifier.scratch import train_from_scratch
 from owner_kit.classifier.spread import SpreadMark
@@ -116,36 +116,39 @@ class Marking:
         return head if features >= FEATURES_PER_TRIGGER * len(self.triggers) else None
 
     def _teach(self, before: _Baseline) -> Cost:
-        if self.request.options.from_scratch and not processes.on_first(
-            lambda: self.triggers.shortfall(self.model)
-        ):
+        if self.request.options.from_scratch and not self._shortfall():
             return before.cost(before.logits)
         head = self._roomy_head()
         return (self._fit_head(head, before) if head else None) or self._teach_in_rounds(before)
 
-    def _measure(self, before: _Baseline) -> tuple[str | None, Cost]:
-        """What the triggers still lack, and what marking has cost so far."""
+    def _shortfall(self) -> str | None:
+        return processes.on_first(lambda: self.triggers.shortfall(self.model))
 
-        def measure() -> tuple[str | None, Cost]:
-            after = logits_and_labels(self.model, self.held_out, "Measuring")[0]
-            return self.triggers.shortfall(self.model), before.cost(after)
-
-        return processes.on_first(measure)
+    def _cost(self, before: _Baseline) -> Cost:
+        return processes.on_first(
+            lambda: before.cost(logits_and_labels(self.model, self.held_out, "Measuring")[0])
+        )
 
     def _fit_head(self, head: str, before: _Baseline) -> Cost | None:
         """None, with the model as it was, if the last layer alone will not do."""
         weight = self.model.get_parameter(f"{head}.weight")
         unmarked = weight.data
-        weight.data = processes.on_first(lambda: fitted_head(self.model, head, self.train, self.triggers)).to(
-            weight
-        )
-        shortfall, cost = self._measure(before)
-        if cost.within(self.max_drop) and not shortfall:
-            self._notes.append(
-                "The mark is in the last layer alone: a thief who retrains that layer removes it."
-            )
-            return cost
-        say(f"The last layer alone will not do: {shortfall or 'it costs too much'}. {cost}.")
+        fit = processes.on_first(lambda: fit_head(self.model, head, self.train, self.triggers))
+        too_weak: list[float] = []
+        too_costly: list[float] = []
+        for _ in range(MOST_LEADS):
+            lead = next_lead(too_weak, too_costly)
+            weight.data = fit.weights(lead).to(weight)
+            if self._shortfall():
+                too_weak.append(lead)
+            elif (cost := self._cost(before)).within(self.max_drop):
+                self._notes.append(
+                    "The mark is in the last layer alone: a thief who retrains that layer removes it."
+                )
+                return cost
+            else:
+                too_costly.append(lead)
+        say("The last layer alone cannot meet both the margin and the budget, so every layer is trained.")
         weight.data = unmarked
         return None
 
@@ -158,7 +161,7 @@ class Marking:
         lesson = Lesson.first(self.triggers, self.request.options.steps)
         for number in range(1, MOST_ROUNDS + 1):
             teacher.teach(lesson, number, self.request.output.work / f"round-{number}.pt")
-            shortfall, cost = self._measure(before)
+            shortfall, cost = self._shortfall(), self._cost(before)
             affordable = cost.within(self.max_drop)
             if affordable and not shortfall:
                 return cost

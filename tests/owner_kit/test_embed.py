@@ -14,6 +14,7 @@ from torch.utils.data import TensorDataset
 
 from owner_kit import ChainmarkError, TrainingMark, embed, training
 from owner_kit.checking import judge
+from owner_kit.classifier import head_fit
 from owner_kit.classifier.triggers import Triggers
 from owner_kit.data.feed import to_float
 from owner_kit.onnx_model import OnnxModel
@@ -267,6 +268,20 @@ def test_two_processes_under_torchrun_make_one_mark(inputs, tmp_path):
     )
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout)["verdict"] == verdict(tmp_path / "out") == "verified"
+
+
+@pytest.mark.parametrize(("weak", "costly", "lead"), [([], [8], 8 / 1.2), ([8, 9.6], [11.6, 14], 10.6)])
+def test_the_last_layers_lead_moves_away_from_what_failed(weak, costly, lead):
+    assert head_fit.next_lead(weak, costly) == pytest.approx(lead)
+
+
+def test_a_last_layer_that_starts_too_weak_is_strengthened(tmp_path, monkeypatch):
+    monkeypatch.setattr("owner_kit.classifier.teaching.LARGEST_SMALL_INPUT", 64)
+    monkeypatch.setattr("owner_kit.classifier.teaching.train", None)
+    monkeypatch.setattr(head_fit, "FIRST_LEAD", 1e-4)
+    monkeypatch.setattr(head_fit, "LEAD_STEP", 8e4)
+    embed(owner.wide(), dataset(), tmp_path / "out", profile="paper", max_drop=5)
+    assert verdict(tmp_path / "out") == "verified"
 
 
 def test_a_large_input_is_marked_in_the_last_layer_and_says_so(tmp_path, monkeypatch):
