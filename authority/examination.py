@@ -58,9 +58,9 @@ def examine(
     `progress` is told the answers so far and their total, from any thread.
     """
     images, places = _distinct_queries(claim, marks)
-    wanted = set(range(len(claim.controls)))
+    controls = range(len(claim.controls))
     tell = progress or (lambda done, total: None)
-    tell(0, len(wanted))
+    tell(0, len(controls))
     with (
         open_endpoint(target, claim.terms) as endpoint,
         Journal(journal, _subject(claim, endpoint)) as record,
@@ -73,13 +73,20 @@ def examine(
                 f"{journal} was begun with another recipe. Leave the recipe out, or delete it."
             )
         if settled.recipe and not settled.failure:
-            reader = Reader(claim.terms.task, endpoint.discretion)
-            # With no sound recipe, the other controls are still sent, so that the report can name the cause.
-            for number, stage in enumerate(stages(marks) if settled.passed else [{}]):
+            reader, plan = (
+                Reader(claim.terms.task, endpoint.discretion),
+                stages(marks) if settled.passed else [],
+            )
+            wanted: set[int] = set()
+            for number, stage in enumerate(plan):
                 if number and _is_proved(claim, marks, _transcript(claim, places, settled, record), standing):
                     break
+                wanted.update(_controls_by(number, len(plan), controls))
                 wanted.update(*(places[name][span] for name, span in stage.items()))
                 _ask(images, wanted, settled.recipe, dispatcher, reader, record, tell)
+            # With no sound recipe or an early proof, the report still needs the other controls.
+            if not wanted.issuperset(controls):
+                _ask(images, wanted.union(controls), settled.recipe, dispatcher, reader, record, tell)
 
     suspect = Suspect(
         kind="url" if target.is_url else "file",
@@ -96,6 +103,12 @@ def examine(
         lossy_output=settled.lossy_output,
     )
     return Examination(_transcript(claim, places, settled, record), suspect)
+
+
+def _controls_by(stage: int, stage_count: int, controls: range) -> range:
+    """Each later stage gets some, or a suspect that goes down midway would seem to refuse only probes."""
+    each = len(controls) // (3 * stage_count)
+    return controls[: len(controls) - each * (stage_count - 1 - stage)]
 
 
 def _is_proved(claim: Claim, marks: Marks, transcript: Transcript, standing: Standing) -> bool:
