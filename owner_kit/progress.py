@@ -1,7 +1,9 @@
 """Progress on standard error: a bar on a terminal, an occasional line in a log."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import TypeVar
 
 from rich.console import Console
@@ -20,6 +22,11 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 def say(message: str) -> None:
     if processes.rank() == 0:
         console.print(message)
+
+
+def prints_as_progress() -> AbstractContextManager[object]:
+    """The owner's module and its libraries may print, and standard output is for the result alone."""
+    return redirect_stdout(sys.stderr)
 
 
 def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:

@@ -55,11 +55,12 @@ def command(model: str, data: Path, out: Path, class_names: Path | None, as_json
     """Mark a model. Writes it to OUT/, and the secret claim to OUT.claim."""
     from owner_kit import processes
     from owner_kit.embedding import embed
+    from owner_kit.progress import prints_as_progress
 
     settings = {name: value for name, value in flags.items() if value is not None}
     if class_names:
         settings["class_names"] = _read_names(class_names)
-    with processes.joined():
+    with processes.joined(), prints_as_progress():
         marked = embed(model, data, out, **settings)
         if processes.rank() > 0:
             return

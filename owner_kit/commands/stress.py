@@ -28,14 +28,15 @@ def command(
     from rich.console import Console
 
     from owner_kit.output import claim_path
-    from owner_kit.progress import say
+    from owner_kit.progress import prints_as_progress, say
     from owner_kit.stress import stress
     from owner_kit.stress.views import as_html, as_table
 
     page = html or claim_path(out).with_suffix(".stress.html")
     if page.suffix.lower() not in (".html", ".htm") or not page.parent.is_dir():
         raise click.UsageError("--html must name an .html file in a folder that exists.")
-    report = stress(out, data, model=model, only=only, epochs=epochs)
+    with prints_as_progress():
+        report = stress(out, data, model=model, only=only, epochs=epochs)
     if as_json:
         click.echo(report.model_dump_json())
     else:

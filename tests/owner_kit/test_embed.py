@@ -69,6 +69,16 @@ def test_the_default_is_a_veiled_mark_within_the_budget(marked):
     assert verdict(out) == "verified"
 
 
+def test_what_the_owners_code_prints_stays_out_of_the_json(inputs, tmp_path):
+    flags = ["--model", "tests.support.owner:talkative_network", "--profile", "paper", "--json"]
+    embedded = owner_kit("embed", *inputs[2:], *flags, "--out", tmp_path / "out")
+    stressed = owner_kit("stress", tmp_path / "out", *inputs[-2:], "--only", "int8", "--json")
+    assert json.loads(embedded.stdout)["verdict"] == "verified"
+    assert [row["attack"] for row in json.loads(stressed.stdout)["rows"]] == ["none", "int8"]
+    assert "Building the network" in embedded.stderr
+    assert "Building the network" in stressed.stderr
+
+
 def test_the_secret_lies_beside_the_model_and_nowhere_in_it(marked):
     out, printed = marked
     claim_file = out.with_name("marked.v1.claim")

@@ -32,6 +32,11 @@ def network():
     )
 
 
+def talkative_network():
+    print("Building the network")
+    return network()
+
+
 def pictures(count, seed=0):
     """Each is its class's own picture, partly hidden by a random one."""
     labels = np.arange(count) % len(NAMES)
